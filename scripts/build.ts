@@ -1,0 +1,18 @@
+// Bundles the CLI and the API into dist/. Each dynamic import becomes a chunk, so a command loads only what it needs.
+import { chmod, rm } from "node:fs/promises";
+import { build } from "esbuild";
+
+await rm("dist", { recursive: true, force: true });
+await build({
+  entryPoints: { kubebed: "src/cli/main.ts", index: "src/index.ts" },
+  outdir: "dist",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  packages: "external",
+  loader: { ".sh": "text" },
+  logLevel: "warning",
+});
+await chmod("dist/kubebed.js", 0o755);

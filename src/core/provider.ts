@@ -1,0 +1,43 @@
+import type { Emit } from "./events.js";
+import type { SshTarget } from "./shell.js";
+import type { ClusterSpec, Sources, Versions } from "./spec.js";
+
+export interface Machine {
+  /** The inventory name. */
+  name: string;
+  state: "running" | "suspended" | "stopped" | "absent";
+  /** Present while it runs. */
+  ssh?: SshTarget;
+  /** Addresses that the provider gave it on the nodes' shared network. */
+  nodeIps?: string[];
+  /** Where the workstation reaches this machine's port 6443, if not at its own address. */
+  api?: { host: string; port: number };
+}
+
+export interface Machines {
+  /** One for each host of the spec, in its order. */
+  machines: Machine[];
+  /** Where these machines download from, when the provider serves that itself. */
+  sources?: Partial<Sources>;
+  versions?: Partial<Versions>;
+}
+
+export interface ProviderContext {
+  spec: ClusterSpec;
+  /** Absolute. It may not exist yet. */
+  stateDir: string;
+  emit: Emit;
+  signal?: AbortSignal;
+}
+
+/** Owns machines, and stops where SSH begins. `names` are inventory names. */
+export interface Provider {
+  /** Creates, starts or resumes the named machines. Cheap when they all run. */
+  up(names: string[]): Promise<Machines>;
+  /** Changes nothing. */
+  find(): Promise<Machines>;
+  suspend(names: string[]): Promise<void>;
+  resume(names: string[]): Promise<void>;
+  /** With no names, removes everything the provider made for this cluster, also machines no longer in the spec. */
+  destroy(names?: string[]): Promise<void>;
+}

@@ -1,0 +1,113 @@
+import type { Origin } from "./inventory.js";
+import type { SshTarget } from "./shell.js";
+
+export type CgroupDriver = "systemd" | "cgroupfs";
+export type Architecture = "amd64" | "arm64";
+
+/** Without a leading `v`, and always with a patch number. */
+export interface Versions {
+  kubernetes: string;
+  containerd: string;
+  runc: string;
+  cniPlugins: string;
+}
+
+/** Where hosts download from. URLs have no trailing slash. */
+export interface Sources {
+  kubernetesUrl: string;
+  githubUrl: string;
+  /** Prefix of kubeadm's images, such as `registry.k8s.io`. */
+  imageRepository: string;
+  /** Registry host to its mirrors' URLs, in the order to try them. */
+  registryMirrors: Record<string, string[]>;
+}
+
+export type Cni =
+  | { kind: "bridge" | "none" }
+  | { kind: "flannel" | "calico" | "antrea"; version: string }
+  /** `source` is a URL or an absolute path on the workstation. */
+  | { kind: "manifest"; source: string };
+
+export interface KubeadmPatch {
+  target: string;
+  type: "strategic" | "merge" | "json";
+  patch: unknown;
+}
+
+export interface Taint {
+  key: string;
+  value?: string;
+  effect: "NoSchedule" | "PreferNoSchedule" | "NoExecute";
+}
+
+/** One host as the inventory describes it, validated and with every default filled in. */
+export interface HostSpec {
+  /** The inventory name. */
+  name: string;
+  groups: string[];
+  controlPlane: boolean;
+  /** It takes workloads: a worker, or a control plane in a cluster with no workers. */
+  worker: boolean;
+  /** A valid, unique Kubernetes Node name. */
+  nodeName: string;
+  /** Addresses the user set, at most one a family, IPv4 first. A missing family is detected on the host. */
+  nodeIps: string[];
+  nodeInterface?: string;
+  cgroupDriver: CgroupDriver;
+  containerdSource: "upstream" | "distro" | "existing";
+  kubeletConfig: Record<string, unknown>;
+  kubeadmPatches: KubeadmPatch[];
+  labels: Record<string, string>;
+  taints: Taint[];
+  extraPackages: string[];
+  /** Absolute paths. */
+  extraRoles: string[];
+  machine: { cpus: number; memoryMb: number };
+  /** From the `ansible_*` variables. A provider that creates the machine replaces it. */
+  ssh: SshTarget;
+  /** Any inventory variable, with Jinja resolved; for the user's own roles. */
+  variable(name: string): unknown;
+  /** Where a setting (by its own name, whichever alias was used) was written; undefined for a default. */
+  origin(setting: string): Origin | undefined;
+}
+
+/** The whole inventory, understood. */
+export interface ClusterSpec {
+  name: string;
+  provider: "ssh" | "sandbox" | "vagrant";
+  /** Control planes first, then workers, each in inventory order. Hosts of other groups are left out. */
+  hosts: HostSpec[];
+  versions: Versions;
+  /** The versions that the user spelled out in full. The others are defaults, or a minor's pinned patch. */
+  exactVersions: (keyof Versions)[];
+  sources: Sources;
+  ipFamily: "v4" | "v6" | "dual";
+  /** One range for each family in use, IPv4 first. */
+  podCidrs: string[];
+  serviceCidrs: string[];
+  dnsDomain: string;
+  kubeProxyMode: "iptables" | "ipvs" | "nftables" | "none";
+  cni: Cni;
+  /** `host:port`, with IPv6 in brackets; only when the user set one. */
+  controlPlaneEndpoint?: string;
+  certSans: string[];
+  featureGates: Record<string, boolean>;
+  proxy: { http?: string; https?: string; noProxy: string[] };
+  artifacts: "auto" | "upstream" | "packages";
+  /** Debian release of sandbox hosts, and of the packages that `mirror` collects. */
+  sandboxRelease: "trixie" | "bookworm";
+  vagrant: {
+    provider?: string;
+    box?: string;
+    boxUrl?: string;
+    /** `sha256:HEX`, or another of Vagrant's checksum types. */
+    boxChecksum?: string;
+    /** Absolute folder of the project's own Vagrantfile. */
+    directory?: string;
+    bootTimeoutSeconds: number;
+  };
+  /** Passwords and Vault values that were read, to be redacted from all output. */
+  secrets: string[];
+  /** Like `HostSpec.origin`, for cluster-wide settings. */
+  origin(setting: string): Origin | undefined;
+}

@@ -1,0 +1,80 @@
+import type { Problem } from "./problem.js";
+import type { Script } from "./script.js";
+import type { Result } from "./shell.js";
+
+/** A read-only question to a host. "Absent" is a value, not an error. */
+export interface Probe<T> {
+  script: Script;
+  parse(result: Result): T;
+  /** The inventory name of the host to ask; the step's own by default. */
+  host?: string;
+}
+
+export type Probes<Found> = { [K in keyof Found]: Probe<Found[K]> };
+
+/** Names a step. A step is a reference to itself. */
+export interface Ref {
+  id: string;
+  /** The same host by default. */
+  host?: string;
+}
+
+/** Asked every few seconds during a change or a wait. A problem ends it at once. */
+export interface Watch<Found = unknown> {
+  probes: Probes<Found>;
+  /** `history` holds each answer since the wait began, oldest first, with the seconds that had passed by then. */
+  verdict(history: readonly { seconds: number; found: Found }[]): Problem | undefined;
+}
+
+/** Data that a script needs as a root-only file. It is fetched only when the change runs, and is never shown. */
+export type Input =
+  /** The output of a script on another host, such as a join token. */
+  | { from: string; script: Script }
+  /** A file on the workstation. */
+  | { upload: string }
+  | { content: string };
+
+export interface Change {
+  kind: "change";
+  /** One short line in the imperative: "install iptables". */
+  summary: string;
+  /** A unified diff, or other lines that show what will differ. */
+  diff?: string;
+  script: Script;
+  /** Each name becomes a shell variable that holds the path of the input's file. */
+  inputs?: Record<string, Input>;
+  /** Runs the script on this host instead of the step's own. */
+  on?: string;
+  timeoutSeconds?: number;
+  watch?: Watch;
+  /** Names the cause of a failure from the script's output, where its last lines would not. */
+  explain?(output: string): Problem | undefined;
+}
+
+export interface Wait {
+  kind: "wait";
+  /** What is awaited: "the API server to answer". */
+  summary: string;
+  timeoutSeconds: number;
+  /** Reported when the time runs out. */
+  otherwise: Problem;
+  watch?: Watch;
+}
+
+export type Decision = { kind: "ok"; warning?: Problem } | { kind: "blocked"; reason: Problem } | Change | Wait;
+
+export interface Step<Found = unknown> {
+  /** Unique on a host, and stable between runs. */
+  id: string;
+  /** Steps whose changes can alter this step's answer. It starts when they have ended. */
+  after?: Ref[];
+  /** Changes with the same key run on one host at a time. */
+  serial?: string;
+  /** Runs beside the host's other steps: it waits only for `after`, and only steps that name it wait for it. */
+  overlap?: boolean;
+  /** Runs on hosts outside `--limit` too, because the selected hosts would not work without it. */
+  beyondLimit?: boolean;
+  probes: Probes<Found>;
+  /** Pure: no I/O, clock or randomness. After its change has run, it must answer `ok` or `wait`. */
+  decide(found: Found): Decision;
+}
