@@ -1,0 +1,31 @@
+import type { Emit } from "../core/events.js";
+
+/** What every command takes. The fields follow the command line's flags. */
+export interface Options {
+  /** Inventory sources. With none: the one last used in `cwd`, else the built-in two-node one. */
+  inventory?: string[];
+  /** Each as for `-e`: `key=value`, JSON or `@file`. */
+  extraVars?: string[];
+  limit?: string;
+  /** How many hosts connect, or change, at one time. */
+  forks?: number;
+  /** The state folder; `.kubebed/<cluster_name>` by default. */
+  state?: string;
+  /** Seconds that any one change or wait may take, in place of its own limit. */
+  timeout?: number;
+  /** Seconds to wait for another run's lock. */
+  waitLock?: number;
+  /** An SSH config file, in place of `~/.ssh/config`. */
+  sshConfig?: string;
+  vaultPasswordFiles?: string[];
+  /** For hosts whose inventory sets no password of their own. */
+  sshPassword?: string;
+  becomePassword?: string;
+  cwd?: string;
+  signal?: AbortSignal;
+  onEvent?: Emit;
+  /** Asks for a key's passphrase. Without it, such a key works only through the agent. */
+  askSecret?(prompt: string): Promise<string>;
+  /** Called before something is destroyed; it throws to refuse. Without it, the command goes ahead. */
+  confirm?(question: string): Promise<void>;
+}

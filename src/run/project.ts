@@ -1,0 +1,69 @@
+import { resolve } from "node:path";
+import type { Emit } from "../core/events.js";
+import type { Inventory } from "../core/inventory.js";
+import { KubebedError, type Problem } from "../core/problem.js";
+import type { Provider, ProviderContext } from "../core/provider.js";
+import type { ClusterSpec, HostSpec } from "../core/spec.js";
+import { matchHosts } from "../inventory/pattern.js";
+import { existingHosts } from "../providers/existing.js";
+import { clusterSpec, looseSpec } from "../settings/cluster.js";
+import type { Options } from "./options.js";
+import { inventorySources, readInventory, rememberSources } from "./sources.js";
+
+/** An inventory, read and validated. Nothing has been connected to yet. */
+export interface Project extends ProviderContext {
+  options: Options;
+  cwd: string;
+  inventory: Inventory;
+  /** The hosts inside `--limit`. */
+  selected: HostSpec[];
+  provider: Provider;
+  warn(problem: Problem): void;
+}
+
+async function providerFor(context: ProviderContext): Promise<Provider> {
+  switch (context.spec.provider) {
+    case "sandbox":
+      return (await import("../providers/sandbox/index.js")).sandboxProvider(context);
+    case "vagrant":
+      return (await import("../providers/vagrant/index.js")).vagrantProvider(context);
+    case "ssh":
+      return existingHosts(context);
+  }
+}
+
+/** The cluster's hosts that an Ansible pattern names. */
+export async function selectHosts(
+  project: Pick<Project, "inventory" | "spec" | "cwd" | "warn">,
+  pattern: string,
+): Promise<HostSpec[]> {
+  const { names, warnings } = await matchHosts(project.inventory, pattern, project.cwd);
+  warnings.forEach(project.warn);
+  const wanted = new Set(names);
+  const hosts = project.spec.hosts.filter((host) => wanted.has(host.name));
+  if (hosts.length > 0) return hosts;
+  throw new KubebedError("input", {
+    code: "no-hosts",
+    what: `"${pattern}" names no node of the cluster.`,
+    cause: `${names.join(", ")} is in neither a control-plane group nor a worker group.`,
+    next: "kubebed inventory --graph",
+  });
+}
+
+/** `loose` accepts an inventory that describes no cluster. */
+export async function loadProject(options: Options, emit: Emit, loose = false): Promise<Project> {
+  const cwd = resolve(options.cwd ?? ".");
+  const warn = (problem: Problem): void => emit({ type: "warning", problem: { ...problem, severity: "warning" } });
+  const sources = await inventorySources(options, cwd);
+  const inventory = await readInventory(sources, options, cwd);
+  inventory.warnings.forEach(warn);
+  const { spec, warnings }: { spec: ClusterSpec; warnings: Problem[] } = await (loose ? looseSpec : clusterSpec)(
+    inventory,
+  );
+  warnings.forEach(warn);
+  const selected = options.limit ? await selectHosts({ inventory, spec, cwd, warn }, options.limit) : spec.hosts;
+  await rememberSources(sources, cwd);
+  const stateDir = resolve(cwd, options.state ?? `.kubebed/${spec.name}`);
+  const context = { spec, stateDir, emit, signal: options.signal };
+  return { ...context, options, cwd, inventory, selected, provider: await providerFor(context), warn };
+}

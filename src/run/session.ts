@@ -1,0 +1,95 @@
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { KubebedError, type Problem } from "../core/problem.js";
+import type { Machine, Machines } from "../core/provider.js";
+import type { Shell, SshTarget } from "../core/shell.js";
+import type { HostSpec } from "../core/spec.js";
+import { connect } from "../ssh/connect.js";
+import type { Project } from "./project.js";
+
+export interface Connection {
+  spec: HostSpec;
+  machine: Machine;
+  shell: Shell;
+}
+
+export interface Session {
+  /** The hosts that answered, in the order asked. */
+  connections: Connection[];
+  /** One for each host that did not, with `host` set. */
+  problems: Problem[];
+}
+
+export interface SessionOptions {
+  /** False gives the login user's shell instead of root's. */
+  become?: boolean;
+  /** Hosts that the command can do without. They get one try, where the others may still be booting. */
+  optional?(host: HostSpec): boolean;
+}
+
+export const defaultForks = 50;
+
+export function knownHostsFile(project: Project): string {
+  return join(project.stateDir, "known_hosts");
+}
+
+function stopped({ name, state }: Machine): Problem {
+  return {
+    code: "machine-down",
+    host: name,
+    what: `Cannot connect to ${name}.`,
+    cause: state === "absent" ? "the machine has not been created." : `the machine is ${state}.`,
+    next: state === "suspended" ? "kubebed resume" : "kubebed up",
+  };
+}
+
+function open(project: Project, target: SshTarget, become: boolean, optional: boolean): Promise<Shell> {
+  const { sshPassword, becomePassword, sshConfig, askSecret, signal, timeout } = project.options;
+  let told = false;
+  return connect(
+    { ...target, password: target.password ?? sshPassword, becomePassword: target.becomePassword ?? becomePassword },
+    {
+      knownHostsFile: knownHostsFile(project),
+      become,
+      configFile: sshConfig,
+      patienceSeconds: optional ? 0 : Math.min(timeout ?? 20, 60),
+      askSecret,
+      signal,
+      onWait(why: string) {
+        if (!told) project.emit({ type: "note", text: `Waiting for ${target.name}: ${why}` });
+        told = true;
+      },
+    },
+  );
+}
+
+/** Opens a shell on each host, hands them to `use`, and closes them whatever happens. */
+export async function withSession<T>(
+  project: Project,
+  { machines }: Machines,
+  hosts: HostSpec[],
+  options: SessionOptions,
+  use: (session: Session) => Promise<T>,
+): Promise<T> {
+  const byName = new Map(machines.map((machine) => [machine.name, machine]));
+  const attempts = await pLimit(project.options.forks ?? defaultForks).map(hosts, async (spec) => {
+    const machine = byName.get(spec.name) ?? { name: spec.name, state: "absent" };
+    if (!machine.ssh) return { problems: [stopped(machine)] };
+    try {
+      const shell = await open(project, machine.ssh, options.become ?? true, options.optional?.(spec) ?? false);
+      return { connection: { spec, machine, shell } };
+    } catch (error) {
+      if (error instanceof KubebedError && error.kind === "unreachable")
+        return { problems: error.problems.map((problem) => ({ ...problem, host: spec.name })) };
+      return { error };
+    }
+  });
+  const connections = attempts.flatMap(({ connection }) => connection ?? []);
+  try {
+    const fatal = attempts.find((attempt) => "error" in attempt);
+    if (fatal) throw fatal.error;
+    return await use({ connections, problems: attempts.flatMap(({ problems }) => problems ?? []) });
+  } finally {
+    await Promise.all(connections.map(({ shell }) => shell.close()));
+  }
+}

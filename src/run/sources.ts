@@ -1,0 +1,64 @@
+// Chooses the inventory: the one named, else the one last used in this folder, else the built-in one.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Inventory } from "../core/inventory.js";
+import { KubebedError } from "../core/problem.js";
+import { inventoryFromText, loadInventory } from "../inventory/load.js";
+import { readIfPresent, writeAtomic } from "../local/files.js";
+import { builtInInventory } from "../settings/starter.js";
+import type { Options } from "./options.js";
+
+const memoryFile = (cwd: string): string => join(cwd, ".kubebed", "last-inventory.json");
+
+/** The sources to read; none means the built-in inventory. */
+export async function inventorySources(options: Options, cwd: string): Promise<string[]> {
+  if (options.inventory?.length) return options.inventory;
+  const text = await readIfPresent(memoryFile(cwd));
+  if (text === undefined) return [];
+  const unusable = (cause: string): KubebedError =>
+    new KubebedError("input", {
+      code: "last-inventory",
+      what: "Cannot tell which inventory was last used here.",
+      cause: `${memoryFile(cwd)} ${cause}.`,
+      next: "Name the inventory with -i.",
+    });
+  let memory: { version?: unknown; sources: string[] };
+  try {
+    memory = JSON.parse(text);
+  } catch {
+    throw unusable("is damaged");
+  }
+  if (memory.version !== 1) throw unusable("was written by a newer kubebed");
+  return memory.sources;
+}
+
+export async function rememberSources(sources: string[], cwd: string): Promise<void> {
+  const text = `${JSON.stringify({ version: 1, sources })}\n`;
+  try {
+    if ((await readIfPresent(memoryFile(cwd))) === text) return;
+    await writeAtomic(memoryFile(cwd), text);
+    // The folder will hold an admin kubeconfig.
+    await writeAtomic(join(cwd, ".kubebed", ".gitignore"), "*\n");
+  } catch (error) {
+    // A read-only checkout with --state elsewhere is fine; it only has to repeat -i.
+    if (!["EACCES", "EROFS", "EPERM"].includes((error as NodeJS.ErrnoException).code ?? "")) throw error;
+  }
+}
+
+async function localProvider(): Promise<"sandbox" | "vagrant"> {
+  if (process.platform === "linux" && existsSync("/sys/fs/cgroup")) return "sandbox";
+  const { vagrantInstalled } = await import("../providers/vagrant/index.js");
+  if (await vagrantInstalled()) return "vagrant";
+  throw new KubebedError("input", {
+    code: "no-provider",
+    what: "Cannot create machines on this computer.",
+    cause: "the sandbox needs Linux, and Vagrant is not installed.",
+    next: "Install Vagrant and VirtualBox (https://developer.hashicorp.com/vagrant/install), or name your own hosts with -i.",
+  });
+}
+
+export async function readInventory(sources: string[], options: Options, cwd: string): Promise<Inventory> {
+  const common = { extraVars: options.extraVars, vaultPasswordFiles: options.vaultPasswordFiles, cwd };
+  if (sources.length > 0) return loadInventory({ sources, ...common });
+  return inventoryFromText(builtInInventory(await localProvider()), "the built-in inventory", common);
+}
