@@ -1,0 +1,216 @@
+import { type Script, sh } from "../core/script.js";
+import { jobFunctions } from "./driver-jobs.js";
+
+/*
+ * The program that runs on a host for the length of a connection.
+ *
+ * The client sends `VERB ID ARG LENGTH\n` and that many bytes; an empty line is a heartbeat. The host answers
+ * `\nMARK ID KIND LENGTH\n` and that many bytes. Descriptor 3 is a pipe that holds one byte, the right to write an
+ * answer; 4 leads to the client; 9 is the run lock. Scripts run in subshells of this program, hence the `_kb_` names.
+ * There are no here-documents, because bash keeps them in files.
+ */
+
+const basics = sh`
+_kb_send() {
+  read -r -N 1 -u 3 _
+  printf '\n%s %s %s %s\n%s' "$_kb_mark" "$_kb_id" "$1" "\${#2}" "$2" >&4
+  printf . >&3
+}
+
+# The main loop never writes by itself: blocked on a dead connection, it would miss that the heartbeats stopped.
+_kb_reply() { _kb_send "$@" </dev/null 5>&- 6>&- 7>&- 8>&- 9>&- & }
+
+_kb_enter() { set +m; trap - HUP PIPE INT TERM; umask 022; }
+
+# Lists a process group and its descendants, since timeout(1) and others start groups of their own.
+_kb_family() {
+  local file stat pid more=1 fields
+  local -A parents=() found=()
+  for file in /proc/[0-9]*/stat; do
+    read -r stat <"$file" || continue
+    pid=\${stat%% *} fields=(\${stat##*) })
+    if [[ \${fields[2]} == "$1" ]]; then found[$pid]=1; else parents[$pid]=\${fields[1]}; fi
+  done
+  while ((more)); do
+    more=0
+    for pid in "\${!parents[@]}"; do
+      if [[ -z \${found[$pid]} && \${found[\${parents[$pid]}]} ]]; then found[$pid]=1 more=1; fi
+    done
+  done
+  _kb_tree=("-$1" "\${!found[@]}")
+}`;
+
+/** Each script costs one fork. All share two pipes, with a line after each that the client splits on. */
+const requests = sh`
+_kb_request() {
+  local _kb_scripts _kb_script _kb_pid
+  eval "_kb_scripts=($_kb_body)"
+  exec 6> >(_kb_send stdout "$(base64 -w0)")
+  exec 7> >(exec 6>&-; _kb_send stderr "$(base64 -w0)")
+  exec 5> >(_kb_watch) 3>&- 4>&-
+  set -m
+  for _kb_script in "\${_kb_scripts[@]}"; do
+    (_kb_enter; eval "$_kb_script") >&6 2>&7 5>&- 6>&- 7>&- &
+    _kb_pid=$!
+    echo "$_kb_pid" >&5
+    wait "$_kb_pid"
+    printf '%s %s\n' "$_kb_mark" "$?" >&6
+    printf '%s 0\n' "$_kb_mark" >&7
+    kill -KILL -- "-$_kb_pid"
+  done
+}
+
+_kb_watch() {
+  local pid next _kb_tree
+  while :; do
+    if read -r -t "$_kb_arg" next; then
+      pid=$next
+    elif (($? <= 128)); then
+      return
+    elif [[ $pid ]]; then
+      _kb_family "$pid"
+      printf '%s late\n' "$_kb_mark" >&6
+      kill -KILL -- "\${_kb_tree[@]}"
+      pid=
+    fi
+  done
+}`;
+
+/** A folder's name holds the format version and the owner's process id, by which a later run knows a leftover. */
+const files = sh`
+_kb_sweep() {
+  local dir pid
+  for dir in {/run,/dev/shm,/var/tmp,/tmp}/kubebed-1.*.*; do
+    pid=\${dir#*/kubebed-1.}
+    if [[ -O $dir && ! -L $dir && ! -d /proc/\${pid%%.*} ]]; then rm -rf -- "$dir"; fi
+  done
+}
+
+_kb_folder() {
+  local base bases=(/var/tmp /tmp)
+  _kb_dir=\${_kb_dirs[$1]}
+  [[ -d $_kb_dir ]] && return
+  _kb_sweep
+  [[ $1 == disk ]] || bases=(/run /dev/shm "\${bases[@]}")
+  for base in "\${bases[@]}"; do
+    _kb_dir=$(mktemp -d "$base/kubebed-1.$$.XXXXXXXX") && _kb_dirs[$1]=$_kb_dir && return
+  done
+  return 1
+}
+
+# tee reads on after a failed write, so a full disk leaves no bytes behind to be taken for commands.
+_kb_put() {
+  local file=/dev/null/none error
+  _kb_folder "\${_kb_arg%:*}" && file=$_kb_dir/upload-\${_kb_arg#*:}
+  error=$(
+    timeout "$((_kb_silence * 2))" dd bs=64K count="$_kb_size" iflag=fullblock,count_bytes status=none |
+      tee -a "$file" 2>&1 >/dev/null
+    exit "\${PIPESTATUS[0]}"
+  ) || return
+  if [[ $error ]]; then
+    rm -f "$file"
+    _kb_reply failed "\${error##*: } in \${_kb_dir%/*}"
+  else
+    _kb_reply done "$file"
+  fi
+}`;
+
+/** The holder file has four parts: the format version, `live` or `orphan`, the shell's process id, and free text. */
+const lock = sh`
+_kb_announce() { printf '1 %s %s %s' "$1" "$$" "$_kb_holder" >/run/kubebed/holder; }
+
+_kb_lock() {
+  local version state pid holder
+  if [[ -z $_kb_locked ]]; then
+    [[ -d /run/kubebed ]] || mkdir -p -m 755 /run/kubebed
+    exec 9>>/run/kubebed/lock || { _kb_reply failed "/run/kubebed/lock cannot be written"; return; }
+    # The short wait lets a shell whose client has just gone notice that.
+    flock -w 0.3 9
+    case $? in
+      0) ;;
+      1)
+        exec 9>&-
+        read -r -d '' version state pid holder </run/kubebed/holder
+        [[ -d /proc/$pid ]] || state=orphan
+        _kb_reply done "$version $state $holder"
+        return
+        ;;
+      *) exec 9>&-; _kb_reply failed "flock, of the package util-linux, does not work"; return ;;
+    esac
+  fi
+  _kb_locked=1 _kb_holder=$_kb_body
+  _kb_announce live
+  _kb_reply done held
+  _kb_sweep
+}
+
+_kb_unlock() {
+  [[ -z $_kb_locked ]] || flock -u 9
+  exec 9>&-
+  _kb_locked=
+  _kb_reply done
+}`;
+
+const main = sh`
+# Silence is counted in short waits, so that a host that was paused does not take the pause for it.
+_kb_next() {
+  local line= part quiet=0
+  until IFS= read -r -t 1 part; do
+    (($? > 128 && ++quiet < _kb_silence)) || return
+    line+=$part
+  done
+  line+=$part
+  set -- $line
+  _kb_verb=$1 _kb_id=$2 _kb_arg=$3 _kb_size=\${4:-0} _kb_body=
+  [[ $_kb_verb == put || $_kb_size == 0 ]] || IFS= read -r -t "$((_kb_silence * 2))" -N "$_kb_size" _kb_body
+}
+
+cd /
+umask 077
+trap '' HUP PIPE
+exec 4>&1 >/dev/null 2>&1
+exec 3<> <(:)
+printf . >&3
+declare -A _kb_dirs=()
+_kb_keepers=() _kb_wakers=() _kb_locked=
+set -m --
+while _kb_next; do
+  case $_kb_verb in
+    '') ;;
+    request) (exec </dev/null 9>&-; _kb_request) & ;;
+    job) _kb_job ;;
+    abort) _kb_abort ;;
+    put) _kb_put || break ;;
+    lock) _kb_lock ;;
+    unlock) _kb_unlock ;;
+    *) break ;;
+  esac
+done
+[[ -z $_kb_locked ]] || _kb_announce orphan
+_kb_id=0
+_kb_reply gone
+((\${#_kb_keepers[@]} == 0)) || wait "\${_kb_keepers[@]}"
+exec 9>&-
+((\${#_kb_dirs[@]} == 0)) || rm -rf -- "\${_kb_dirs[@]}"
+for _kb_id in $(jobs -pr); do kill -KILL -- "-$_kb_id"; done
+exit 0`;
+
+/** What the login's own environment held, before sudo cleared it. */
+export interface LoginEnvironment {
+  user: string;
+  connection: string;
+  httpProxy: string;
+  httpsProxy: string;
+  noProxy: string;
+}
+
+export function driver(mark: string, login: LoginEnvironment, silenceSeconds: number): Script {
+  return sh`
+export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH
+export KUBEBED_USER=${login.user} KUBEBED_CONNECTION=${login.connection}
+export KUBEBED_LOGIN_HTTP_PROXY=${login.httpProxy} KUBEBED_LOGIN_HTTPS_PROXY=${login.httpsProxy}
+export KUBEBED_LOGIN_NO_PROXY=${login.noProxy}
+unset {http,https,ftp,all,no}_proxy {HTTP,HTTPS,FTP,ALL,NO}_PROXY LANGUAGE BASH_ENV CDPATH TMOUT
+_kb_mark=${mark} _kb_silence=${silenceSeconds}
+${basics}${requests}${jobFunctions}${files}${lock}${main}`;
+}

@@ -1,0 +1,35 @@
+import { homedir } from "node:os";
+import { KubebedError } from "../core/problem.js";
+import { quote } from "../core/script.js";
+
+/** Why a login failed. `connect` adds the host and turns it into a KubebedError. */
+export class Refusal extends Error {
+  readonly code: string;
+  readonly next: string | undefined;
+  /** `booting` may pass with time; `dropped` is a handshake that a busy sshd cut off. */
+  readonly retry: "booting" | "dropped" | undefined;
+
+  constructor(code: string, cause: string, o: { next?: string; retry?: "booting" | "dropped" } = {}) {
+    super(cause);
+    this.code = code;
+    this.next = o.next;
+    this.retry = o.retry;
+  }
+}
+
+export function badSshInput(what: string, cause: string, next: string): KubebedError {
+  return new KubebedError("input", { code: "ssh-config", what, cause, next });
+}
+
+export function tilde(path: string): string {
+  return path.startsWith(`${homedir()}/`) ? `~${path.slice(homedir().length)}` : path;
+}
+
+/** A command as a person would type it, with quotes only where they are needed. */
+export function commandLine(words: string[]): string {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word))).join(" ");
+}
+
+export function hostAndPort(host: string, port: number): string {
+  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+}
