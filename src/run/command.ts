@@ -66,6 +66,7 @@ export async function runCommand<T extends Outcome>(
   try {
     const project = await loadProject(options, emit, command.loose);
     known = project.spec.secrets;
+    options.onSecrets?.(known);
     if (command.logged) log = openRunLog(project.stateDir, command.name);
     outcome = await work(project, log);
   } catch (error) {

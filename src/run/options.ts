@@ -24,6 +24,8 @@ export interface Options {
   cwd?: string;
   signal?: AbortSignal;
   onEvent?: Emit;
+  /** Told the inventory's secrets once it is read, by a caller that prints text of its own. */
+  onSecrets?(secrets: string[]): void;
   /** Asks for a key's passphrase. Without it, such a key works only through the agent. */
   askSecret?(prompt: string): Promise<string>;
   /** Called before something is destroyed; it throws to refuse. Without it, the command goes ahead. */

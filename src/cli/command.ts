@@ -1,0 +1,41 @@
+import type { Argument, Option } from "commander";
+import type { Outcome } from "../core/events.js";
+import type { Options } from "../run/options.js";
+
+/** What a command hands back: its document, and how a person sees it. */
+export interface Answer {
+  outcome: Outcome;
+  /** Printed on stdout unless `--json` is given. */
+  text?: string;
+  /** Printed by `--json` in place of the outcome. */
+  document?: object;
+  /** In place of the code that `outcome.failure` gives. */
+  exitCode?: number;
+}
+
+export interface Call<Flags> {
+  options: Options;
+  flags: Flags & { json?: boolean };
+  args: string[];
+  /** Prints the answer now, for a command that goes on running. */
+  announce(answer: Answer): Promise<void>;
+  /** Lends the terminal to another program. */
+  aside<T>(work: () => Promise<T>): Promise<T>;
+}
+
+export interface CommandDefinition<Flags = unknown> {
+  name: string;
+  summary: string;
+  arguments?: Argument[];
+  flags?: Option[];
+  /** Its stdout is for programs, so everything else goes to stderr. */
+  pipeable?: boolean;
+  /** It takes no inventory. */
+  standalone?: boolean;
+  /** Imports its code only when called, which keeps `--help` and every other command quick. */
+  run(call: Call<Flags>): Promise<Answer>;
+}
+
+export function define<Flags extends object>(command: CommandDefinition<Flags>): CommandDefinition {
+  return command;
+}

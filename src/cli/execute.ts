@@ -1,0 +1,125 @@
+// Runs one command as a process: signals, output and the exit code.
+import type { Outcome, RunEvent } from "../core/events.js";
+import { exitCodes, interrupted, KubebedError, type Problem } from "../core/problem.js";
+import { redact } from "../core/redact.js";
+import { closingLines } from "../report/closing.js";
+import { planText } from "../report/plan.js";
+import { problemKey, problemsText } from "../report/problems.js";
+import { openProgress } from "../report/progress.js";
+import { painter } from "../report/text.js";
+import type { Answer } from "./command.js";
+import type { Invocation } from "./parse.js";
+import { pasteable } from "./pasteable.js";
+import { promptOptions } from "./prompts.js";
+
+function failure({ kind, problems }: KubebedError, outcome?: Outcome): Answer {
+  const all = [...problems, ...(outcome?.problems ?? [])];
+  return { outcome: { changed: 0, hosts: {}, ...outcome, ok: false, problems: all, failure: kind } };
+}
+
+function bug(message: string): KubebedError {
+  return new KubebedError("failed", {
+    code: "bug",
+    what: "kubebed met an error that it cannot explain.",
+    cause: message,
+    next: "Report this as a bug, with the stack trace that was printed on stderr.",
+  });
+}
+
+const flushed = (stream: NodeJS.WriteStream) => new Promise((resolve) => stream.write("", resolve));
+
+export async function execute({ command, flags, args }: Invocation): Promise<void> {
+  const { stdout, stderr } = process;
+  const screen = flags.json || command.pipeable ? stderr : stdout;
+  const live = Boolean(screen.isTTY) && screen === stdout && !flags.verbose && process.env.TERM !== "dumb";
+  const progress = await openProgress(screen, { live, verbose: flags.verbose });
+  const stop = new AbortController();
+  const shown = new Set<string>();
+  const secrets: string[] = [];
+  const completed = (problem: Problem): Problem => ({
+    severity: "error",
+    ...problem,
+    next: pasteable(problem.next, flags, secrets),
+  });
+
+  // Hosts that are probed together warn together, so a short delay lets their warnings fold into one.
+  let held: Problem[] = [];
+  const release = (): Promise<void> => {
+    const text = problemsText(held.map(completed), painter(stderr));
+    held = [];
+    return text ? progress.aside(async () => void stderr.write(`${text}\n`)) : Promise.resolve();
+  };
+  const onEvent = (event: RunEvent): void => {
+    if (event.type !== "warning") progress.event(event);
+    else if (!shown.has(problemKey(event.problem))) {
+      shown.add(problemKey(event.problem));
+      if (held.push({ ...event.problem, severity: "warning" }) === 1) setTimeout(release, 200);
+    }
+  };
+  const aside = <T>(work: () => Promise<T>): Promise<T> => release().then(() => progress.aside(work));
+
+  let announced = false;
+  const announce = async (answer: Answer): Promise<void> => {
+    const { problems, next } = answer.outcome;
+    const outcome = { ...answer.outcome, problems: problems.map(completed) };
+    if (next) outcome.next = pasteable(next, flags, secrets);
+    const first = !announced;
+    announced = true;
+    await aside(async () => {
+      const write = (stream: NodeJS.WriteStream, text?: string) => text && stream.write(text.replace(/\n?$/, "\n"));
+      if (!flags.json) write(stdout, answer.text ?? planText(outcome, painter(stdout), flags.verbose));
+      else if (first) write(stdout, JSON.stringify(answer.document ?? outcome, null, 2));
+      write(screen, closingLines(outcome, painter(screen)));
+      const unseen = outcome.problems.filter((problem) => !shown.has(problemKey(problem)));
+      write(stderr, problemsText(unseen, painter(stderr)));
+      if (outcome.next) write(screen, `Next: ${painter(screen)("bold", outcome.next)}`);
+    });
+  };
+
+  let finishing = false;
+  const finish = async (given: Answer): Promise<void> => {
+    if (finishing) return;
+    finishing = true;
+    let answer = given;
+    if (stop.signal.aborted && !answer.outcome.ok && answer.outcome.failure !== "interrupted")
+      answer = failure(interrupted(), answer.outcome);
+    if (flags.junit) {
+      const problem = await (await import("../report/junit.js")).writeJunit(flags.junit, command.name, answer.outcome);
+      if (problem) answer = failure(new KubebedError(answer.outcome.failure ?? "input", problem), answer.outcome);
+    }
+    await progress.close();
+    await announce(answer);
+    await Promise.all([flushed(stdout), flushed(stderr)]);
+    process.exit(answer.exitCode ?? (answer.outcome.ok ? 0 : exitCodes[answer.outcome.failure ?? "failed"]));
+  };
+  const crash = async (error: unknown): Promise<void> => {
+    if (error instanceof KubebedError) return finish(failure(error));
+    if (stop.signal.aborted && !finishing) return finish(failure(interrupted()));
+    stderr.write(`${redact(error instanceof Error ? (error.stack ?? error.message) : String(error), secrets)}\n`);
+    if (finishing) process.exit(exitCodes.failed);
+    await finish(failure(bug(redact(String(error), secrets))));
+  };
+
+  const onSignal = (): void => {
+    if (!stop.signal.aborted) stop.abort();
+    else if (finishing) process.exit(exitCodes.interrupted);
+    else void finish(failure(interrupted()));
+  };
+  process.on("SIGINT", onSignal).on("SIGTERM", onSignal).on("uncaughtException", crash);
+  process.once("beforeExit", () => crash(new Error("The command stopped without a result.")));
+
+  try {
+    const prompted = await promptOptions(flags, { ...progress, aside }, stop);
+    const { inventory, extraVars, limit, forks, state, timeout, waitLock, sshConfig } = flags;
+    const options = {
+      ...{ inventory, extraVars, limit, forks, state, timeout, waitLock, sshConfig, ...prompted },
+      vaultPasswordFiles: flags.vaultPasswordFile,
+      signal: stop.signal,
+      onEvent,
+      onSecrets: (known: string[]) => void secrets.push(...known),
+    };
+    await finish(await command.run({ options, flags, args, announce, aside }));
+  } catch (error) {
+    await crash(error);
+  }
+}

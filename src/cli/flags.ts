@@ -1,0 +1,56 @@
+import { InvalidArgumentError, Option } from "commander";
+
+/** The flags that every command takes, as commander names them. */
+export interface CommonFlags {
+  inventory?: string[];
+  extraVars?: string[];
+  limit?: string;
+  forks?: number;
+  state?: string;
+  sshConfig?: string;
+  vaultPasswordFile?: string[];
+  askPass?: boolean;
+  askBecomePass?: boolean;
+  timeout?: number;
+  waitLock?: number;
+  yes?: boolean;
+  json?: boolean;
+  junit?: string;
+  verbose?: boolean;
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  };
+}
+
+/** An unset shell variable in `--limit "$HOSTS"` must not come to mean every host. */
+export function filled(text: string): string {
+  if (text.trim() === "") throw new InvalidArgumentError("It must not be empty.");
+  return text;
+}
+
+const repeated = (text: string, earlier: string[] = []): string[] => [...earlier, filled(text)];
+const week = 7 * 24 * 3600;
+
+export function commonFlags(): Option[] {
+  return [
+    new Option("-i, --inventory <source>", "inventory file, folder or host list; repeatable").argParser(repeated),
+    new Option("-e, --extra-vars <vars>", "key=value, JSON or @file; repeatable").argParser(repeated),
+    new Option("-l, --limit <pattern>", "only the hosts that this Ansible pattern names").argParser(filled),
+    new Option("-f, --forks <count>", "hosts to work on at one time").argParser(wholeNumber(1, 10_000)),
+    new Option("--state <dir>", "state folder (default: .kubebed/<cluster_name>)").argParser(filled),
+    new Option("-F, --ssh-config <file>", "SSH config, in place of ~/.ssh/config").argParser(filled),
+    new Option("--vault-password-file <file>", "opens Vault files and values; repeatable").argParser(repeated),
+    new Option("-k, --ask-pass", "ask for the SSH password"),
+    new Option("-K, --ask-become-pass", "ask for the sudo password"),
+    new Option("--timeout <seconds>", "limit for each change, wait or command").argParser(wholeNumber(1, week)),
+    new Option("--wait-lock <seconds>", "wait this long for another run to end").argParser(wholeNumber(0, week)),
+    new Option("-y, --yes", "do not ask before destroying something"),
+    new Option("--json", "print one JSON document; progress goes to stderr"),
+    new Option("--junit <file>", "also write a JUnit report").argParser(filled),
+    new Option("-v, --verbose", "show every step, its time, its diff and its output"),
+  ];
+}

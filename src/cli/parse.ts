@@ -1,0 +1,72 @@
+import { readFileSync } from "node:fs";
+import { Command, CommanderError } from "commander";
+import { packageFile } from "../local/package.js";
+import type { CommandDefinition } from "./command.js";
+import { commandGroups } from "./commands.js";
+import { type CommonFlags, commonFlags } from "./flags.js";
+
+export interface Invocation {
+  command: CommandDefinition;
+  flags: CommonFlags;
+  args: string[];
+}
+
+const examples = `
+Examples:
+  kubebed up                     a two-node cluster on this computer
+  kubebed up -i inventory.ini    a cluster on your own hosts
+  kubebed up --help              the flags of one command`;
+
+function buildProgram(choose: (invocation: Invocation) => void): Command {
+  const program = new Command("kubebed")
+    .description("From an Ansible inventory to a proven Kubernetes cluster, over SSH.")
+    .usage("<command> [flags]")
+    .exitOverride()
+    .configureOutput({ outputError() {} })
+    .configureHelp({
+      showGlobalOptions: true,
+      subcommandTerm: (command) => `${command.name()} ${command.usage().replace("[options]", "").trim()}`,
+    })
+    .helpOption("-h, --help", "show help")
+    .addHelpText("after", examples);
+  for (const flag of commonFlags()) program.addOption(flag);
+  program.option("-V, --version", "print the version").on("option:version", () => {
+    process.stdout.write(`${JSON.parse(readFileSync(packageFile("package.json"), "utf8")).version}\n`);
+    throw new CommanderError(0, "commander.version", "");
+  });
+  for (const [heading, commands] of Object.entries(commandGroups)) {
+    program.commandsGroup(heading);
+    for (const command of commands) {
+      const parser = program.command(command.name).description(command.summary);
+      for (const argument of command.arguments ?? []) parser.addArgument(argument);
+      for (const flag of command.flags ?? []) parser.addOption(flag);
+      parser.action(() => choose({ command, flags: parser.optsWithGlobals(), args: parser.args }));
+    }
+  }
+  return program.helpCommand("help [command]", "show a command's flags");
+}
+
+/** In `exec all grep -v x`, the `-v` would be taken for kubebed's own, and the command would quietly change. */
+function checkRemoteCommand({ command, args }: Invocation, argv: string[]): void {
+  if (command.arguments?.at(-1)?.name() !== "command") return;
+  const words = args.slice(1);
+  if (words.every((word, index) => argv.at(index - words.length) === word)) return;
+  throw new CommanderError(2, "kubebed.dashes", "flags are mixed with the remote command; put -- before that command");
+}
+
+/** Gives nothing when it has already answered, as for `--help`. A usage error becomes a command that reports it. */
+export async function parse(argv: string[]): Promise<Invocation | undefined> {
+  let invocation: Invocation | undefined;
+  const program = buildProgram((chosen) => {
+    invocation = chosen;
+  });
+  try {
+    program.parse(argv, { from: "user" });
+    if (invocation) checkRemoteCommand(invocation, argv);
+    return invocation;
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode === 0) return undefined;
+    return (await import("./usage.js")).usageError(error, argv);
+  }
+}

@@ -1,0 +1,35 @@
+// Adds this run's own flags to the commands that a message suggests.
+import { quote } from "shlex";
+import { redact } from "../core/redact.js";
+import { commands } from "./commands.js";
+import type { CommonFlags } from "./flags.js";
+
+const secretName = /pass|pwd?\b|secret|token|credential|key\b|vault/i;
+
+function isSecret(extraVars: string, secrets: readonly string[]): boolean {
+  if (extraVars.startsWith("@")) return false;
+  const names = extraVars.match(/[\w-]+(?=["']?\s*[:=])/g) ?? [];
+  return names.some((name) => secretName.test(name)) || redact(extraVars, secrets) !== extraVars;
+}
+
+const names = commands.filter(({ standalone }) => !standalone).map(({ name }) => name);
+// A command that already names an inventory is complete.
+const suggested = new RegExp(`(?<![\\w./-])kubebed (?:${names.join("|")})(?![\\w-]| -i | --help)`, "g");
+
+export function pasteable(text: string, flags: CommonFlags, secrets: readonly string[] = []): string {
+  const each = (flag: string, values: string | string[] = []): string[] =>
+    [values].flat().map((value) => ` ${flag} ${quote(value)}`);
+  const own = [
+    each("-i", flags.inventory),
+    each(
+      "-e",
+      flags.extraVars?.filter((value) => !isSecret(value, secrets)),
+    ),
+    each("--state", flags.state),
+    each("-F", flags.sshConfig),
+    each("--vault-password-file", flags.vaultPasswordFile),
+    flags.askPass ? " -k" : [],
+    flags.askBecomePass ? " -K" : [],
+  ];
+  return text.replace(suggested, (command) => command + own.flat().join(""));
+}
