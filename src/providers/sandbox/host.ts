@@ -1,0 +1,124 @@
+// Boots one host. Its mounts and its network exist only in its own namespaces, so they end when its processes do.
+import { existsSync } from "node:fs";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { interrupted, KubebedError } from "../../core/problem.js";
+import { type Script, sh } from "../../core/script.js";
+import { writeAtomic } from "../../local/files.js";
+import { aptSourceLine } from "../artifacts/apt.js";
+import { run } from "../artifacts/local.js";
+import { cgroupName } from "./cgroups.js";
+import { containerConfig, unifiedCgroups, volumes } from "./container.js";
+import { filesUrl, network } from "./network.js";
+import { alive, type HostRecord, hostDir, loginUser, processId, type Sandbox, type SandboxRecord } from "./record.js";
+
+function firstBoot(record: SandboxRecord, host: HostRecord, hostname: string): Script {
+  const closed = record.artifacts === "packages";
+  const hosts = ["127.0.0.1 localhost", "::1 localhost ip6-localhost ip6-loopback", `127.0.1.1 ${hostname}`];
+  return sh`
+    echo ${hostname} >rootfs/etc/hostname
+    printf '%s\n' ${hosts} >rootfs/etc/hosts
+    tr -d - </proc/sys/kernel/random/uuid >rootfs/etc/machine-id
+    echo nameserver ${closed ? network.hub : network.resolver} >rootfs/etc/resolv.conf
+    ${closed ? sh`echo ${aptSourceLine(filesUrl, record.release)} >rootfs/etc/apt/sources.list` : []}
+    rm -f rootfs/etc/ssh/ssh_host_*
+    ssh-keygen -q -t ed25519 -N '' -C ${`host${host.slot}`} -f rootfs/etc/ssh/ssh_host_ed25519_key
+    cp rootfs/etc/ssh/ssh_host_ed25519_key.pub host-key.pub
+    install -d -m 700 rootfs/home/${loginUser}/.ssh
+    install -m 600 ../key.pub rootfs/home/${loginUser}/.ssh/authorized_keys
+    chown -R --reference=rootfs/home/${loginUser} rootfs/home/${loginUser}/.ssh`;
+}
+
+function bootScript(sandbox: Sandbox, record: SandboxRecord, host: HostRecord, hostname: string): Script {
+  const [v4, v6] = host.addresses;
+  const link = `host${host.slot}`;
+  const cgroup = cgroupName(sandbox, host);
+  const hub = record.hub?.pid ?? 0;
+  const freezer = unifiedCgroups()
+    ? sh`echo /sys/fs/cgroup/${cgroup}/cgroup.freeze`
+    : sh`echo "$(find /sys/fs/cgroup/freezer/ -name ${cgroup} -print -quit 2>/dev/null)/freezer.state"`;
+  const inNamespaces = sh`
+    in_hub() { nsenter --net=/proc/${hub}/ns/net "$@"; }
+    echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
+    # The kernel may not have cleared away the link of this host's last life yet.
+    in_hub ip link delete ${link} 2>/dev/null || true
+    ip link add eth0 address ${`02:6b:62:00:00:${host.slot.toString(16).padStart(2, "0")}`} type veth peer name ${link} netns ${hub}
+    in_hub ip link set ${link} master br0 up
+    printf '%s\n' 'link set lo up' 'link set eth0 up' ${[
+      `address add ${v4}/24 dev eth0`,
+      `address add ${v6}/64 dev eth0 nodad`,
+      `route add default via ${network.hub}`,
+      `route add default via ${network.hubV6}`,
+      `neighbour replace ${network.hub} lladdr 02:6b:62:00:00:01 dev eth0 nud stale`,
+    ]} | ip -batch -
+    in_hub ip neighbour flush to ${v4} dev br0
+
+    rm -rf work runc init.pid
+    mkdir -p upper work rootfs ${volumes}
+    # Through a link, because mount options cannot hold every path.
+    ln -sfn ${join(host.image, "rootfs")} lower
+    layers=lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work
+    # volatile (Linux 5.10) skips fsync, which only a crash of the workstation would miss.
+    mount -t overlay -o "$layers,volatile" overlay rootfs 2>/dev/null || mount -t overlay -o "$layers" overlay rootfs
+    if [[ ! -e created ]]; then
+      ${firstBoot(record, host, hostname)}
+      touch created
+    fi
+    runc --root "$PWD/runc" run --detach --pid-file init.pid ${cgroup} </dev/null >console.log 2>&1 9<&- ||
+      { cat console.log >&2; exit 1; }
+    cat init.pid; echo
+    ${freezer}`;
+  // Whoever cleans up takes this lock alone, and so waits for a boot that a killed run left going.
+  return sh`
+    exec 9<${sandbox.dir}; flock --shared 9
+    cd ${hostDir(sandbox, host)}
+    unshare --net --mount bash -euo pipefail -c ${inNamespaces.text}`;
+}
+
+function greets(port: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect({ host: "127.0.0.1", port, timeout: 2000 });
+    socket.once("data", () => resolve(true));
+    for (const event of ["data", "timeout", "error"]) socket.once(event, () => socket.destroy());
+    socket.once("close", () => resolve(false));
+  });
+}
+
+/** Returns when sshd answers, with the host's process noted in `host`. */
+export async function bootHost(
+  sandbox: Sandbox,
+  record: SandboxRecord,
+  host: HostRecord,
+  o: { nodeName: string; signal?: AbortSignal },
+): Promise<void> {
+  const folder = hostDir(sandbox, host);
+  const hostname = o.nodeName.slice(0, 63).replace(/[.-]+$/, "");
+  const config = containerConfig({ hostname, folder, cgroup: cgroupName(sandbox, host) });
+  await writeAtomic(join(folder, "config.json"), JSON.stringify(config));
+  const problem = { code: "sandbox-boot", host: host.name, what: `Cannot boot ${host.name}.` };
+  if (!existsSync(host.image)) {
+    const cause = `its disk rests on ${host.image}, which was deleted.`;
+    throw new KubebedError("blocked", { ...problem, cause, next: "kubebed destroy && kubebed up" });
+  }
+  const output = await run(bootScript(sandbox, record, host, hostname), {
+    root: true,
+    purpose: `boot ${host.name}`,
+    next: "The sandbox needs a kernel with namespaces, overlayfs, veth, bridges and IPv6. Without one, set provider=vagrant.",
+  });
+  const [pid, freezer] = output.trim().split(/\n+/);
+  const init = processId(Number(pid));
+  const deadline = Date.now() + 120_000;
+  while (!(await greets(host.sshPort ?? 0))) {
+    if (o.signal?.aborted) throw interrupted();
+    if (!alive(init) || Date.now() > deadline) {
+      throw new KubebedError("failed", {
+        ...problem,
+        cause: alive(init) ? "its sshd did not answer within two minutes." : "its systemd exited.",
+        next: `sudo cat ${folder}/console.log; sudo journalctl -D ${folder}/upper/var/log/journal`,
+      });
+    }
+    await sleep(20);
+  }
+  Object.assign(host, { init, freezer });
+}

@@ -1,0 +1,145 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { task } from "../../core/events.js";
+import type { ProviderContext } from "../../core/provider.js";
+import { sh } from "../../core/script.js";
+import type { ClusterSpec } from "../../core/spec.js";
+import { readIfPresent, writeAtomic } from "../../local/files.js";
+import { aptTools } from "../artifacts/apt.js";
+import { chooseArtifacts } from "../artifacts/choose.js";
+import { run, together } from "../artifacts/local.js";
+import { buildPackages, checkPackages } from "../artifacts/packages.js";
+import { needTools, type Tool } from "../artifacts/tools.js";
+import { powerOff, setFrozen } from "./cgroups.js";
+import { bootHost } from "./host.js";
+import { commonPackages, hostImage } from "./host-image.js";
+import { startHub, updateHub } from "./hub.js";
+import { servesAll, stateOf, wishOf } from "./machines.js";
+import { place } from "./network.js";
+import { exclusively, listed } from "./power.js";
+import {
+  alive,
+  type HostRecord,
+  hostDir,
+  newRecord,
+  readRecord,
+  type Sandbox,
+  type SandboxRecord,
+  sandboxesDir,
+  writeRecord,
+} from "./record.js";
+import { prepareKernel, refuseOtherSystems } from "./workstation.js";
+
+async function buildServed(context: ProviderContext, record: SandboxRecord): Promise<void> {
+  const { spec } = context;
+  if (servesAll(spec, record)) return;
+  const built = await buildPackages(context, spec, commonPackages(record.release));
+  // Earlier versions stay on offer: until an upgrade is through, hosts still pull their images.
+  const keep = (before: string[], now: string[]) => [
+    ...new Set([...before.filter((path) => existsSync(path)), ...now]),
+  ];
+  record.served = {
+    wish: wishOf(spec),
+    kubernetesAsked: spec.versions.kubernetes,
+    folders: keep(record.served.folders, built.folders),
+    pools: keep(record.served.pools, built.pools),
+    versions: built.versions,
+  };
+}
+
+async function makeFolder(sandbox: Sandbox): Promise<void> {
+  const key = join(sandbox.dir, "key");
+  if (existsSync(`${key}.pub`)) return;
+  const owner = `${process.getuid?.()}:${process.getgid?.()}`;
+  const script = sh`
+    mkdir -p ${sandboxesDir}
+    mkdir -p -m 700 ${sandbox.dir}
+    cd ${sandbox.dir}
+    rm -f new new.pub
+    ssh-keygen -q -t ed25519 -N '' -C kubebed-sandbox -f new
+    chown ${owner} . new new.pub
+    mv new key; mv new.pub key.pub`;
+  await run(script, { root: true, purpose: `create ${sandbox.dir}` });
+}
+
+async function writeKnownHosts(sandbox: Sandbox, record: SandboxRecord): Promise<void> {
+  let text = "";
+  for (const host of record.hosts) {
+    const key = await readIfPresent(join(hostDir(sandbox, host), "host-key.pub"));
+    if (key) text += `[127.0.0.1]:${host.sshPort} ${key}`;
+  }
+  await writeAtomic(join(sandbox.dir, "known_hosts"), text);
+}
+
+async function boot(context: ProviderContext, sandbox: Sandbox, record: SandboxRecord, hosts: HostRecord[]) {
+  const { spec, signal } = context;
+  const limit = pLimit(16);
+  const nodeName = (host: HostRecord) => spec.hosts.find(({ name }) => name === host.name)?.nodeName ?? "host";
+  try {
+    await together(hosts.map((h) => limit(() => bootHost(sandbox, record, h, { nodeName: nodeName(h), signal }))));
+  } finally {
+    await writeKnownHosts(sandbox, record);
+    await writeRecord(sandbox, record);
+  }
+}
+
+async function start(context: ProviderContext, sandbox: Sandbox, record: SandboxRecord, names: string[]) {
+  const { spec, emit } = context;
+  const inState = (state: string) => record.hosts.filter((h) => names.includes(h.name) && stateOf(record, h) === state);
+  const missing = spec.hosts.filter(({ name }) => names.includes(name) && !record.hosts.some((h) => h.name === name));
+  const needsImage = missing.length > 0 || inState("stopped").some((host) => !existsSync(host.image));
+  const [image = ""] = await together([
+    needsImage ? hostImage(context, record.release) : undefined,
+    buildServed(context, record),
+  ]);
+  const created = missing.map((wanted) => {
+    const host = { name: wanted.name, image, ...place(wanted, spec.hosts, record.hosts) };
+    record.hosts.push(host);
+    return hostDir(sandbox, host);
+  });
+  const [stopped, suspended] = [inState("stopped"), inState("suspended")];
+
+  const title = stopped.length > 0 ? `Booting ${listed(stopped)}` : "Updating the sandbox";
+  await task(emit, title, async () => {
+    const asRoot = { root: true, purpose: "prepare the sandbox" };
+    const used = existsSync(sandbox.dir);
+    await prepareKernel(context);
+    await makeFolder(sandbox);
+    const hubRuns = alive(record.hub);
+    if (used && (stopped.length > 0 || !hubRuns)) {
+      // Clears what a crash, a reboot from inside or a killed run left behind.
+      const off = powerOff(sandbox, hubRuns ? stopped : undefined);
+      await run(sh`${off}; rm -rf --one-file-system ${created}`, asRoot);
+    }
+    if (suspended.length > 0) await run(setFrozen(suspended, false), asRoot);
+    if (!hubRuns) await startHub(sandbox, record);
+    await updateHub(sandbox, record);
+    await writeRecord(sandbox, record);
+    await boot(context, sandbox, record, stopped);
+  });
+}
+
+export async function bringUp(
+  context: ProviderContext,
+  sandbox: Sandbox,
+  names: string[],
+  checkFit: (spec: ClusterSpec, record: SandboxRecord | undefined) => void,
+): Promise<SandboxRecord> {
+  const { spec, stateDir, emit } = context;
+  refuseOtherSystems();
+  return exclusively(context, sandbox, async () => {
+    const found = await readRecord(sandbox);
+    checkFit(spec, found);
+    const record = found?.hosts.length
+      ? found
+      : newRecord(stateDir, await chooseArtifacts(spec, emit), spec.sandboxRelease);
+    const closed = record.artifacts === "packages";
+    if (closed) checkPackages(spec);
+    // All in one go, so that there is one notice and one run of apt.
+    const tools: Tool[] = ["runc", "ip", "ssh-keygen", "mmdebstrap", ...aptTools];
+    await needTools(context, [...tools, closed ? "apt-ftparchive" : "slirp4netns"]);
+    await start(context, sandbox, record, names);
+    return record;
+  });
+}
