@@ -1,0 +1,128 @@
+import { task } from "../../core/events.js";
+import type { Machine, Machines, Provider, ProviderContext } from "../../core/provider.js";
+import { managedTestbed } from "./managed.js";
+import { loginsIn, statesIn } from "./output.js";
+import { ownDirectory, ownTestbed } from "./own.js";
+import { lookAt, readSightings, type Sighting, stillRuns, writeSightings } from "./sightings.js";
+
+export { vagrantInstalled } from "./command.js";
+
+type State = Machine["state"];
+
+/** One command's view of the machines. */
+async function open(context: ProviderContext) {
+  const { spec, stateDir, emit, signal } = context;
+  const directory = ownDirectory(context);
+  const seen = await readSightings(stateDir, directory);
+  const testbed = directory ? ownTestbed(context, directory, seen) : await managedTestbed(context);
+  const states = new Map<string, State>();
+  /** Hosts whose sighting is known to be current. */
+  const reached = new Set<string>();
+  let defined: string[] = [];
+
+  const vagrantName = (name: string) => testbed.vagrantName(name, defined);
+  const inState = (names: string[], ...wanted: State[]) =>
+    names.filter((name) => wanted.includes(states.get(name) ?? "absent"));
+  const save = () => writeSightings(stateDir, directory, seen);
+
+  /** Finds the hosts' states, and starts Vagrant only for those that are not plain to see. */
+  async function survey(names: string[], trustSightings: boolean): Promise<void> {
+    await Promise.all(
+      names.map(async (name) => {
+        const sighting = seen.get(name);
+        if (!(await testbed.mayExist(name))) states.set(name, "absent");
+        else if (trustSightings && sighting && (await stillRuns(sighting, signal))) {
+          states.set(name, "running");
+          reached.add(name);
+        }
+      }),
+    );
+    const unknown = names.filter((name) => !states.has(name));
+    if (unknown.length === 0) return;
+    const reported = statesIn(await task(emit, "Asking Vagrant for the machines", () => testbed.vagrant(["status"])));
+    defined = [...reported.keys()];
+    for (const name of unknown) states.set(name, reported.get(vagrantName(name)) ?? "absent");
+  }
+
+  async function act(verb: string, command: string[], names: string[], after: State): Promise<void> {
+    if (names.length === 0) return;
+    for (const name of names) {
+      // Forgotten first, so that no later run waits for a machine that cannot answer.
+      delete seen.get(name)?.bootId;
+      reached.delete(name);
+    }
+    await save();
+    const args = [...command, ...names.map(vagrantName)];
+    await task(emit, `${verb} ${names.join(", ")}`, (output) => testbed.vagrant(args, output));
+    for (const name of names) states.set(name, after);
+  }
+
+  async function report(): Promise<Machines> {
+    const names = spec.hosts.map(({ name }) => name);
+    const fresh = inState(names, "running").filter((name) => !reached.has(name));
+    if (fresh.length > 0) {
+      // Without names, ssh-config stops at the first machine that is down.
+      const logins = loginsIn(await testbed.vagrant(["ssh-config", ...fresh.map(vagrantName)]));
+      await Promise.all(
+        fresh.map(async (name) => {
+          const login = logins.get(vagrantName(name));
+          if (!login) throw new Error(`vagrant ssh-config succeeded without an entry for ${name}.`);
+          const guest = (await lookAt(login, signal)) ?? { privateIps: seen.get(name)?.privateIps ?? [] };
+          const sighting: Sighting = { vagrantName: vagrantName(name), login, ...guest };
+          seen.set(name, { ...sighting, apiPort: await testbed.forwardedApi(sighting.vagrantName, sighting) });
+        }),
+      );
+      await save();
+    }
+    const machines = spec.hosts.map((host): Machine => {
+      const { name } = host;
+      const state = states.get(name) ?? "absent";
+      if (state === "absent") return { name, state };
+      const sighting = seen.get(name);
+      const ssh = state === "running" && sighting && { ssh: { name, ...sighting.login } };
+      return { name, state, ...ssh, ...testbed.addresses(host, sighting) };
+    });
+    return { machines };
+  }
+
+  return { testbed, seen, save, inState, survey, act, report };
+}
+
+export function vagrantProvider(context: ProviderContext): Provider {
+  const everyone = context.spec.hosts.map(({ name }) => name);
+  return {
+    async up(names) {
+      const { testbed, inState, survey, act, report } = await open(context);
+      const outdated = await testbed.prepare(names);
+      await survey(everyone, true);
+      const running = inState(names, "running");
+      const starting = names.filter((name) => !running.includes(name) || outdated.includes(name));
+      await act("Starting", ["up"], starting, "running");
+      await testbed.started(starting);
+      return report();
+    },
+    async find() {
+      const { survey, report } = await open(context);
+      await survey(everyone, true);
+      return report();
+    },
+    async suspend(names) {
+      const { inState, survey, act } = await open(context);
+      await survey(names, false);
+      await act("Suspending", ["suspend"], inState(names, "running"), "suspended");
+    },
+    async resume(names) {
+      const { inState, survey, act } = await open(context);
+      await survey(names, false);
+      await act("Resuming", ["resume"], inState(names, "suspended"), "running");
+      await act("Starting", ["up"], inState(names, "stopped"), "running");
+    },
+    async destroy(chosen) {
+      const { testbed, seen, save, inState, survey, act } = await open(context);
+      const names = chosen ?? testbed.owned();
+      await survey(names, false);
+      await act("Destroying", ["destroy", "--force"], inState(names, "running", "suspended", "stopped"), "absent");
+      if (names.filter((name) => seen.delete(name)).length > 0) await save();
+    },
+  };
+}

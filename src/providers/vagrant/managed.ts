@@ -1,0 +1,145 @@
+// The machines that the inventory describes, as kubebed's own Vagrantfile in the state folder defines them.
+import { existsSync } from "node:fs";
+import { readdir, readFile } from "node:fs/promises";
+import { networkInterfaces } from "node:os";
+import { join } from "node:path";
+import { KubebedError } from "../../core/problem.js";
+import type { ProviderContext } from "../../core/provider.js";
+import { quote } from "../../core/script.js";
+import { packageFile } from "../../local/package.js";
+import { type Addresses, assignAddresses } from "./addresses.js";
+import { type Box, boxOf, shortHash } from "./box.js";
+import { vagrantIn } from "./command.js";
+import { readStored, writeChanged, writeStored } from "./stored.js";
+import type { Testbed } from "./testbed.js";
+
+interface Definition extends Addresses {
+  vagrantName: string;
+  hostname: string;
+  cpus: number;
+  memoryMb: number;
+  box: Box;
+  /** The IPv6 address that the guest was last seen to accept. */
+  configuredIpv6?: string;
+}
+
+/** machines.json, which vagrant/Vagrantfile reads. */
+interface Definitions {
+  /** Begins the hypervisor's name for each machine. */
+  prefix: string;
+  provider?: string;
+  bootTimeoutSeconds: number;
+  machines: Definition[];
+}
+
+/** Vagrant takes a name of hex digits for the ID of any machine on the workstation, and libvirt drops odd characters. */
+function vagrantNameOf(name: string): string {
+  const plain = name.toLowerCase().replace(/[^a-z0-9._-]/g, "-");
+  if (plain === name && /^[a-z0-9]/.test(name) && !/^[0-9a-f]+$/.test(name)) return name;
+  return `vm-${plain}-${shortHash(name)}`;
+}
+
+export async function managedTestbed({ spec, stateDir, emit, signal }: ProviderContext): Promise<Testbed> {
+  const folder = join(stateDir, "vagrant");
+  const file = join(folder, "machines.json");
+  const seed = shortHash(stateDir);
+  let stored = await readStored<Definitions>(
+    file,
+    "Restore it, or delete the machines in the hypervisor and then its folder.",
+  );
+  const definitionOf = (name: string) => stored?.machines.find((machine) => machine.name === name);
+
+  async function exists(name: string): Promise<boolean> {
+    const data = join(folder, ".vagrant", "machines", vagrantNameOf(name));
+    const providers = definitionOf(name) && existsSync(data) ? await readdir(data) : [];
+    return providers.some((provider) => existsSync(join(data, provider, "id")));
+  }
+
+  /** A machine that exists keeps its disk and its network; the rest is read at its next boot. */
+  function revise(old: Definition, wanted: Definition): Definition {
+    const { name: host } = old;
+    const recreate = `kubebed destroy --limit ${host}, then kubebed up`;
+    if (old.ipv4 !== wanted.ipv4) {
+      throw new KubebedError("blocked", {
+        code: "vagrant-address-changed",
+        host,
+        what: `Cannot move ${host} to ${wanted.ipv4}.`,
+        cause: `its machine was created with ${old.ipv4}.`,
+        next: `Set node_ip back, or run: ${recreate}`,
+      });
+    }
+    const warn = (code: string, what: string, cause: string, next: string) =>
+      emit({ type: "warning", problem: { code, host, severity: "warning", what, cause, next } });
+    if (old.box.name !== wanted.box.name) {
+      warn("vagrant-box-changed", `${host} keeps its old box.`, "a box is used only to create a machine.", recreate);
+    }
+    if (old.cpus !== wanted.cpus || old.memoryMb !== wanted.memoryMb) {
+      const what = `${host} gets ${wanted.cpus} CPUs and ${wanted.memoryMb} MB when Vagrant next boots it.`;
+      const next = `cd ${quote(folder)} && vagrant reload ${old.vagrantName}`;
+      warn("vagrant-size-changed", what, "a running machine cannot be resized.", next);
+    }
+    return { ...wanted, box: old.box, configuredIpv6: old.configuredIpv6 };
+  }
+
+  async function prepare(names: string[]): Promise<string[]> {
+    const existing: Definition[] = [];
+    for (const machine of stored?.machines ?? []) if (await exists(machine.name)) existing.push(machine);
+    const localAddresses = Object.values(networkInterfaces()).flatMap((list = []) =>
+      list.map(({ address }) => address),
+    );
+    const addresses = assignAddresses(spec, existing, { seed, localAddresses });
+    const box = boxOf(spec.vagrant);
+    const machines = spec.hosts.map((host, i) => {
+      const hostname = host.nodeName.slice(0, 63).replace(/[.-]+$/, "");
+      const wanted = {
+        ...(addresses[i] as Addresses),
+        vagrantName: vagrantNameOf(host.name),
+        hostname,
+        ...host.machine,
+        box,
+      };
+      const old = existing.find(({ name }) => name === host.name);
+      return old ? revise(old, wanted) : (wanted as Definition);
+    });
+    const creates = names.some((name) => !existing.some((machine) => machine.name === name));
+    if (creates && box.url?.startsWith("/") && !existsSync(box.url)) {
+      throw new KubebedError("input", {
+        code: "vagrant-box-missing",
+        what: `Cannot read the box ${box.url}.`,
+        cause: "there is no such file.",
+        next: "Set vagrant_box_url to the path or URL of a .box file.",
+      });
+    }
+    const departed = existing.filter(({ name }) => !spec.hosts.some((host) => host.name === name));
+    stored = {
+      prefix: stored?.prefix ?? `${spec.name.replace(/[^\w.-]/g, "-")}-${seed}`,
+      provider: spec.vagrant.provider,
+      bootTimeoutSeconds: spec.vagrant.bootTimeoutSeconds,
+      machines: [...machines, ...departed],
+    };
+    await writeStored(file, stored);
+    await writeChanged(join(folder, "Vagrantfile"), await readFile(packageFile("vagrant/Vagrantfile"), "utf8"));
+    return machines.filter(({ ipv6, configuredIpv6 }) => ipv6 && ipv6 !== configuredIpv6).map(({ name }) => name);
+  }
+
+  return {
+    vagrant: vagrantIn(folder, { VAGRANT_VAGRANTFILE: undefined, VAGRANT_DOTFILE_PATH: undefined }, signal),
+    mayExist: exists,
+    vagrantName: vagrantNameOf,
+    prepare,
+    async started(names) {
+      for (const machine of names.flatMap((name) => definitionOf(name) ?? [])) machine.configuredIpv6 = machine.ipv6;
+      if (stored) await writeStored(file, stored);
+    },
+    owned: () => stored?.machines.map(({ name }) => name) ?? [],
+    forwardedApi: async () => undefined,
+    addresses(host) {
+      const machine = definitionOf(host.name);
+      if (!machine) return {};
+      const { ipv4, ipv6 } = machine;
+      if (spec.ipFamily === "v4" || !ipv6) return { nodeIps: [ipv4] };
+      // The API server listens on both families, and the workstation is on the IPv4 network only.
+      return spec.ipFamily === "v6" ? { nodeIps: [ipv6], api: { host: ipv4, port: 6443 } } : { nodeIps: [ipv4, ipv6] };
+    },
+  };
+}

@@ -1,0 +1,78 @@
+// Starting Vagrant costs seconds, so kubebed remembers how it last reached each machine and checks that directly.
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import type { Login } from "./output.js";
+import { readStored, writeStored } from "./stored.js";
+
+export interface Sighting {
+  vagrantName: string;
+  login: Login;
+  /**
+   * The kernel's ID of this boot; absent when the machine is not known to run. A host key would not do, since the
+   * machines of one box often share theirs.
+   */
+  bootId?: string;
+  /** The addresses on its network cards, without the card of the default route, which is Vagrant's NAT. */
+  privateIps: string[];
+  apiPort?: number;
+}
+
+/** By inventory name. */
+export type Sightings = Map<string, Sighting>;
+
+interface SightingsFile {
+  /** The Vagrantfile's folder, when it is a project's own. */
+  directory?: string;
+  machines: [string, Sighting][];
+}
+
+const fileIn = (stateDir: string) => join(stateDir, "vagrant", "logins.json");
+
+export async function readSightings(stateDir: string, directory?: string): Promise<Sightings> {
+  const stored = await readStored<SightingsFile>(fileIn(stateDir), "Delete it; kubebed asks Vagrant again.");
+  return new Map(stored?.directory === directory ? stored?.machines : []);
+}
+
+export function writeSightings(stateDir: string, directory: string | undefined, seen: Sightings): Promise<void> {
+  return writeStored(fileIn(stateDir), { directory, machines: [...seen] } satisfies SightingsFile);
+}
+
+const readBootId = "cat /proc/sys/kernel/random/boot_id";
+const readNetwork = "PATH=$PATH:/usr/sbin:/sbin; ls -d /sys/class/net/*/device; ip route show default; ip -o address";
+
+async function ask(login: Login, command: string, seconds: number, signal?: AbortSignal): Promise<string | undefined> {
+  // ConnectTimeout also covers the banner, which a paused machine never sends.
+  const options = ["BatchMode=yes", `ConnectTimeout=${seconds}`, "LogLevel=ERROR"].flatMap((option) => ["-o", option]);
+  const keys = login.identityFiles.flatMap((path) => ["-i", path]);
+  const target = ["-p", String(login.port), "-l", login.user, "--", login.host];
+  const args = ["-n", "-F", "none", ...options, ...login.sshArgs, ...keys, ...target, command];
+  try {
+    return (await promisify(execFile)("ssh", args, { timeout: (seconds + 15) * 1000, signal })).stdout;
+  } catch {
+    // Whatever the reason, Vagrant is asked next, and the real connection reports a login that fails.
+    return undefined;
+  }
+}
+
+/** Whether the remembered login still leads to the same boot of the same machine. */
+export async function stillRuns({ login, bootId }: Sighting, signal?: AbortSignal): Promise<boolean> {
+  return bootId !== undefined && ((await ask(login, readBootId, 3, signal))?.includes(bootId) ?? false);
+}
+
+export function parseGuest(text: string): Pick<Sighting, "bootId" | "privateIps"> {
+  const cards = [...text.matchAll(/^\/sys\/class\/net\/(.+)\/device$/gm)].map((match) => match[1]);
+  const nat = /^default .*?dev (\S+)/m.exec(text)?.[1];
+  const addresses = [...text.matchAll(/^\d+: (\S+)\s+inet6? ([^\s/]+)\S* .*scope global/gm)];
+  return {
+    bootId: /^[0-9a-f-]{36}$/m.exec(text)?.[0],
+    privateIps: addresses.flatMap(([, card, address]) =>
+      card !== nat && cards.includes(card) && address ? [address] : [],
+    ),
+  };
+}
+
+export async function lookAt(login: Login, signal?: AbortSignal): Promise<ReturnType<typeof parseGuest> | undefined> {
+  const text = await ask(login, `${readBootId}; ${readNetwork}`, 20, signal);
+  return text === undefined ? undefined : parseGuest(text);
+}
