@@ -1,55 +1,122 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { NodeSSH } from "node-ssh";
-import type { ClientChannel } from "ssh2";
-import { KubebedError } from "../core/problem.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client, ClientChannel } from "ssh2";
+import { interrupted, KubebedError } from "../core/problem.js";
 import type { Shell, SshTarget } from "../core/shell.js";
+import { commandLine, describeHop, Refusal, within } from "./failure.js";
+import { openLink } from "./link.js";
 import { awaitLogin, loginCommand } from "./login.js";
+import { type Hop, route } from "./route.js";
 import { RemoteShell } from "./shell.js";
 
 export interface ConnectOptions {
+  /** Where new host keys go. The user's own files are only read. */
   knownHostsFile: string;
+  /** False gives a shell of the login user, which cannot take the lock. */
   become?: boolean;
+  /** As `ssh -F`. */
   configFile?: string;
+  /** How long to retry a host that is booting; 10 when absent. */
   patienceSeconds?: number;
+  /** Asks for a key's passphrase. Without it, a locked key must be in the agent. */
   askSecret?(prompt: string): Promise<string>;
+  /** Stops connecting. It has no effect on a shell that is open. */
   signal?: AbortSignal;
   onWait?(why: string): void;
+  /** How long the host waits for a heartbeat before it gives the run up; 30 when absent. */
+  silenceSeconds?: number;
 }
 
-export async function connect(target: SshTarget, o: ConnectOptions): Promise<Shell> {
-  const { name, host, port = 22, user = "root" } = target;
-  const identityFile = target.identityFiles?.[0] ?? "";
-  const lost = (cause: string) =>
-    new KubebedError("unreachable", { code: "ssh", what: `Cannot connect to ${name}.`, cause, next: `ssh -v ${host}` });
+/** A busy sshd drops handshakes at random, so those are retried even with no patience for a boot. */
+const droppedSeconds = 8;
+const loginSeconds = 60;
+
+function sshCommand(target: SshTarget, configFile: string | undefined): string {
+  return commandLine([
+    ...["ssh", "-v"],
+    ...(configFile && configFile !== "none" ? ["-F", configFile] : []),
+    ...(target.identityFiles ?? []).flatMap((file) => ["-i", file]),
+    ...(target.port && target.port !== 22 ? ["-p", String(target.port)] : []),
+    ...(target.sshArgs ?? []),
+    target.user ? `${target.user}@${target.host}` : target.host,
+  ]);
+}
+
+function exec(client: Client, command: string): Promise<ClientChannel> {
+  return new Promise<ClientChannel>((resolve, reject) =>
+    client.exec(command, (error, channel) => (error ? reject(error) : resolve(channel.on("error", () => {})))),
+  ).catch(({ message }: Error) => {
+    const retry = /No response|Not connected/.test(message) ? "dropped" : undefined;
+    throw new Refusal("ssh-session", `the server started no command (${message}).`, { retry });
+  });
+}
+
+async function open(target: SshTarget, hop: Hop, o: ConnectOptions, signal: AbortSignal): Promise<Shell> {
+  const link = await openLink(hop, { ...o, signal });
+  const mark = `kubebed-${randomBytes(8).toString("hex")}`;
+  const password = target.becomePassword;
+  const start = async () => {
+    const channel = await exec(link.client, loginCommand(mark, o.become ?? true, password !== undefined));
+    return { channel, login: await awaitLogin(channel, mark, target, password) };
+  };
   try {
-    const ssh = await new NodeSSH().connect({
-      host,
-      port,
-      username: user,
-      privateKey: readFileSync(identityFile, "utf8"),
-    });
-    const client = ssh.connection;
-    if (!client) throw new Error("the connection closed.");
-    client.on("error", () => {}).setNoDelay(true);
-    const mark = `kubebed-${randomBytes(8).toString("hex")}`;
-    const command = loginCommand(mark, o.become ?? true, target.becomePassword !== undefined);
-    const channel = await new Promise<ClientChannel>((resolve, reject) =>
-      client.exec(command, (error, opened) => (error ? reject(error) : resolve(opened))),
-    );
-    const login = await awaitLogin(channel, mark, target, target.becomePassword);
-    const reached = { host, port, user, identityFile, jumped: false };
+    const cause = `bash did not start within ${loginSeconds} s of the login; a login file or sudo may be waiting for input.`;
     return new RemoteShell({
-      channel,
+      ...(await within(start(), signal, loginSeconds, new Refusal("ssh-login", cause))),
       mark,
-      login,
-      name,
-      reached,
-      silenceSeconds: 30,
-      lost,
-      hangUp: () => client.end(),
+      name: target.name,
+      reached: {
+        host: hop.host,
+        port: hop.port,
+        user: hop.user,
+        identityFile: link.identityFile,
+        jumped: Boolean(hop.jump ?? hop.proxyCommand),
+      },
+      silenceSeconds: o.silenceSeconds ?? 30,
+      hangUp: link.close,
+      lost: (cause) =>
+        new KubebedError("unreachable", {
+          code: "connection-lost",
+          host: target.name,
+          what: `Lost the connection to ${target.name} (${describeHop(hop)}).`,
+          cause,
+          next: "Run the same command again; it goes on from here.",
+        }),
     });
   } catch (error) {
-    throw lost((error as Error).message);
+    link.close();
+    throw error;
+  }
+}
+
+/** Logs in as `ssh` would, and opens the host's one shell. */
+export async function connect(target: SshTarget, o: ConnectOptions): Promise<Shell> {
+  const hop = route(target, o.configFile);
+  // A signal of its own, since Node warns when many hosts listen to one.
+  const signal = AbortSignal.any(o.signal ? [o.signal] : []);
+  const patience = o.patienceSeconds ?? 10;
+  const started = performance.now();
+  let said: string | undefined;
+  for (let pause = 100; ; pause = Math.min(pause * 2, 1000)) {
+    try {
+      return await open(target, hop, o, signal);
+    } catch (error) {
+      if (signal.aborted) throw interrupted();
+      if (!(error instanceof Refusal)) throw error;
+      const limit = error.retry === "dropped" ? Math.max(patience, droppedSeconds) : patience;
+      if (!error.retry || performance.now() - started >= limit * 1000) {
+        throw new KubebedError("unreachable", {
+          code: error.code,
+          host: target.name,
+          what: `Cannot ${error.code.startsWith("sudo") ? "become root on" : "connect to"} ${target.name} (${describeHop(hop)}).`,
+          cause: error.message,
+          next: error.next ?? sshCommand(target, o.configFile),
+        });
+      }
+      if (said !== error.code) o.onWait?.(error.message);
+      said = error.code;
+    }
+    // The spread keeps hosts that were dropped together from coming back together.
+    await sleep(pause * (0.5 + Math.random()), undefined, { signal }).catch(() => {});
   }
 }

@@ -1,0 +1,124 @@
+import { existsSync } from "node:fs";
+import type { AnyAuthMethod, KeyboardInteractiveAuthMethod, ParsedKey } from "ssh2";
+import { commandLine, Refusal, tilde } from "./failure.js";
+import { type AskSecret, agentKeys, agentWith, onePromptAtATime, readKeyFile, unlockKey } from "./keys.js";
+import type { Hop } from "./route.js";
+
+export interface Offer {
+  method: AnyAuthMethod;
+  /** For messages; absent for a key that only the agent knows. */
+  label?: string;
+  file?: string;
+}
+
+const setBy = (source: string | undefined) => (source ? `, set by ${source}` : "");
+
+/** The ways to log in to one server, best first. It keeps its place from one connection to the next. */
+export class Credentials {
+  /** The methods that the server takes, once it has said so. */
+  allowed: string[] | undefined;
+  readonly #hop: Hop;
+  readonly #ask: AskSecret | undefined;
+  readonly #offers: AsyncGenerator<Offer>;
+  readonly #rejected: Offer[] = [];
+  readonly #troubles: string[] = [];
+  #current: Offer | undefined;
+  #next: string | undefined;
+
+  constructor(hop: Hop, ask: AskSecret | undefined) {
+    this.#hop = hop;
+    this.#ask = ask;
+    this.#offers = this.#all();
+  }
+
+  /** The same offer until it is rejected, and none when all were. */
+  async current(): Promise<Offer | undefined> {
+    this.#current ??= (await this.#offers.next()).value;
+    return this.#current;
+  }
+
+  reject(): void {
+    if (this.#current) this.#rejected.push(this.#current);
+    this.#current = undefined;
+  }
+
+  refusal(): Refusal {
+    const { identities, certificateFile, password } = this.#hop;
+    const offered = [...new Set(this.#rejected.flatMap(({ label }) => label ?? []))];
+    const others = this.#rejected.filter(({ label }) => !label).length;
+    if (others > 0) offered.push(`${others} ${others === 1 ? "key" : "keys"} of the agent`);
+    const causes = [...this.#troubles];
+    if (offered.length > 0) causes.push(`the server rejected ${offered.join(" and ")}`);
+    if (causes.length === 0) {
+      causes.push("there is no key or password to log in with");
+      this.#next = "Set ansible_ssh_private_key_file or ansible_password, or add a key with ssh-add.";
+    }
+    if (this.allowed && (!this.#takes("publickey") || (password && !this.#takes("password")))) {
+      causes.push(`it takes only ${this.allowed.join(", ")}`);
+    }
+    const certificate = certificateFile ?? identities.map(({ path }) => `${path}-cert.pub`).find(existsSync);
+    if (certificate) causes.push(`certificates such as ${tilde(certificate)} are not supported`);
+    return new Refusal("ssh-auth", `${causes.join("; ")}.`, { next: this.#next });
+  }
+
+  #takes(method: string): boolean {
+    return this.allowed?.includes(method) ?? true;
+  }
+
+  async *#all(): AsyncGenerator<Offer> {
+    const { identities, identitiesOnly, agent = "", user: username } = this.#hop;
+    const files = identities
+      .filter(({ path, source }) => source !== undefined || existsSync(path))
+      .map(({ path, source }) => ({
+        path,
+        source,
+        label: `the key ${tilde(path)}${setBy(source)}`,
+        ...readKeyFile(path),
+      }));
+    let listed: Promise<ParsedKey[]> | undefined;
+    const held = () => (listed ??= agentKeys(agent));
+    const byAgent = (key: ParsedKey): AnyAuthMethod => ({ type: "agent", username, agent: agentWith(agent, key) });
+    const unusable: typeof files = [];
+
+    const configured = files.some(({ source }) => source !== undefined);
+    if (!configured) yield* this.#passwords();
+    for (const file of files) {
+      if (!this.#takes("publickey")) break;
+      const { key, blob, label, path } = file;
+      const copy = !key && blob && (await held()).find((other) => other.getPublicSSH().equals(blob));
+      if (key) yield { method: { type: "publickey", username, key }, label, file: path };
+      else if (copy) yield { method: byAgent(copy), label, file: path };
+      else unusable.push(file);
+    }
+    if (configured) yield* this.#passwords();
+    for (const key of identitiesOnly ? [] : await held()) {
+      const known = files.some(({ blob }) => blob?.equals(key.getPublicSSH()));
+      if (!known && this.#takes("publickey")) yield { method: byAgent(key) };
+    }
+    // Last, so that nobody is asked for a passphrase while another key would do.
+    for (const { path, label, source, locked, trouble } of unusable) {
+      const ask = locked && this.#takes("publickey") && this.#ask;
+      const key = ask && (await unlockKey(path, locked, ask));
+      if (key) yield { method: { type: "publickey", username, key }, label, file: path };
+      else {
+        this.#troubles.push(`${label}${source ? "," : ""} ${ask ? "did not open with that passphrase" : trouble}`);
+        if (locked) this.#next = commandLine(["ssh-add", path]);
+      }
+    }
+  }
+
+  *#passwords(): Generator<Offer> {
+    const { password, user: username } = this.#hop;
+    if (!password) return;
+    const label = `the password${setBy(password.source)}`;
+    if (this.#takes("password")) yield { method: { type: "password", username, password: password.value }, label };
+    // Where the server takes both, a second try would only count as another failure against the account.
+    if (this.#takes("password") || !this.#takes("keyboard-interactive")) return;
+    const ask = this.#ask;
+    const answer = async (question: string) =>
+      ask && !/password/i.test(question) ? onePromptAtATime(() => ask(question)).catch(() => "") : password.value;
+    const prompt: KeyboardInteractiveAuthMethod["prompt"] = (_name, _instructions, _language, prompts, finish) =>
+      void Promise.all(prompts.map((each) => answer(each.prompt))).then(finish);
+    yield { method: { type: "keyboard-interactive", username, prompt }, label };
+  }
+}

@@ -1,0 +1,100 @@
+import type { Duplex } from "node:stream";
+import { NodeSSH } from "node-ssh";
+import type { AnyAuthMethod, Client, ParsedKey } from "ssh2";
+import type { Credentials } from "./credentials.js";
+import { Refusal } from "./failure.js";
+import type { HostKeys } from "./known-hosts.js";
+import type { Hop } from "./route.js";
+
+/** sshd hangs up at the sixth failure, unless MaxAuthTries says otherwise. */
+const offersPerConnection = 5;
+
+type Sign = (data: Buffer, done: (signature: Buffer) => void) => void;
+type OfferKey = (user: string, key: ParsedKey, algorithm?: string, sign?: Sign) => void;
+
+/** ssh2 asks whether a key would do before it signs with it. The protocol lets a client save that round trip. */
+function signAtOnce(client: Client): void {
+  const { _protocol: protocol } = client as unknown as { _protocol: { authPK: OfferKey } };
+  const offer = protocol.authPK.bind(protocol);
+  protocol.authPK = (user, key, algorithm, sign) => {
+    const hash = algorithm?.startsWith("rsa-sha2-") ? `sha${algorithm.slice(-3)}` : undefined;
+    const own: Sign = (data, done) => done(key.sign(data, hash));
+    offer(user, key, algorithm, sign ?? (key.isPrivateKey() ? own : undefined));
+  };
+}
+
+/** Logs in over an open stream. It gives nothing when the next credentials need a new connection. */
+export function handshake(hop: Hop, sock: Duplex, hostKeys: HostKeys, credentials: Credentials) {
+  const limit = Math.max(hop.timeoutSeconds ?? 0, 30);
+  let timer: NodeJS.Timeout | undefined;
+  return new Promise<Client | undefined>((resolve, reject) => {
+    let offers = 0;
+    let greeting = "";
+    const restartTimer = () => {
+      clearTimeout(timer);
+      const late = new Refusal("ssh-timeout", `no SSH server answered within ${limit} s.`, { retry: "booting" });
+      timer = setTimeout(reject, limit * 1000, late).unref();
+    };
+    const offer = async (allowed: string[] | null, next: (method: AnyAuthMethod) => void) => {
+      if (offers > 0) credentials.reject();
+      credentials.allowed = allowed ?? credentials.allowed;
+      // A person may be typing a passphrase.
+      clearTimeout(timer);
+      const current = await credentials.current();
+      if (!current) throw credentials.refusal();
+      if (offers++ === offersPerConnection) return resolve(undefined);
+      if (!sock.writable) return;
+      restartTimer();
+      next(current.method);
+    };
+    const failed = (error: Error & { level?: string }) => {
+      if (error.level === "agent" || /too many authentication failures/i.test(error.message)) {
+        credentials.reject();
+        resolve(undefined);
+      } else if (/no matching/.test(error.message)) {
+        reject(new Refusal("ssh-algorithms", `the server and kubebed share no algorithm (${error.message}).`));
+      } else if (/^(HTTP\/|220 )/.test(greeting)) {
+        reject(new Refusal("ssh-protocol", "something other than an SSH server listens on that port."));
+      } else {
+        const cause = `the connection was closed before the login ended (${error.message}).`;
+        reject(new Refusal("ssh-dropped", cause, { retry: "dropped" }));
+      }
+    };
+
+    restartTimer();
+    const ssh = new NodeSSH();
+    const connected = ssh.connect({
+      sock,
+      username: hop.user,
+      readyTimeout: 0,
+      keepaliveInterval: 5000,
+      keepaliveCountMax: 8,
+      algorithms: { serverHostKey: hostKeys.algorithms() },
+      hostVerifier: (key: Buffer) => {
+        try {
+          hostKeys.check(key);
+          return true;
+        } catch (error) {
+          reject(error);
+          return false;
+        }
+      },
+      authHandler: (allowed, _partial, next) => void offer(allowed, next).catch(reject),
+    });
+    const client = ssh.connection;
+    connected.then(() => resolve(client ?? undefined), failed);
+    if (!client) return;
+    signAtOnce(client);
+    sock.once("data", (chunk) => {
+      greeting = String(chunk);
+    });
+    // node-ssh removes its listener once connected, and an error without one would end the process.
+    client.on("error", () => sock.destroy());
+    client.on("banner", (text) => {
+      // pam_nologin turns users away with this notice, which would otherwise read as a rejected key.
+      if (/System is booting up/.test(text)) {
+        reject(new Refusal("ssh-booting", "the host is still booting.", { retry: "booting" }));
+      }
+    });
+  }).finally(() => clearTimeout(timer));
+}

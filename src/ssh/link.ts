@@ -1,0 +1,101 @@
+import pLimit from "p-limit";
+import type { Client } from "ssh2";
+import { Credentials } from "./credentials.js";
+import { dialCommand, dialDirect, dialThrough, type Wire } from "./dial.js";
+import { describeHop, Refusal, within } from "./failure.js";
+import { handshake } from "./handshake.js";
+import type { AskSecret } from "./keys.js";
+import { HostKeys } from "./known-hosts.js";
+import type { Hop } from "./route.js";
+
+/** A connection that is logged in. */
+export interface Link {
+  client: Client;
+  identityFile: string | undefined;
+  close(): void;
+}
+
+export interface LinkOptions {
+  knownHostsFile: string;
+  askSecret?: AskSecret;
+  signal: AbortSignal;
+}
+
+const bastions = new Map<string, { link: Promise<Link>; users: number; stop: AbortController }>();
+/** ProxyCommands often all log in to one bastion, and sshd starts to drop them at ten unfinished logins. */
+const proxyLogins = pLimit(6);
+
+/** All hosts behind a jump host share one connection to it, which ends with the last of them. */
+function shareBastion(hop: Hop, o: LinkOptions): { link: Promise<Link>; release(): void } {
+  const key = JSON.stringify([{ ...hop, addressSources: [] }, o.knownHostsFile]);
+  const stop = new AbortController();
+  const shared = bastions.get(key) ?? { link: openLink(hop, { ...o, signal: stop.signal }), users: 0, stop };
+  const forget = () => bastions.get(key) === shared && bastions.delete(key);
+  if (shared.users++ === 0) {
+    bastions.set(key, shared);
+    shared.link.then(({ client }) => client.once("close", forget), forget);
+  }
+  const release = () => {
+    if (--shared.users > 0) return;
+    forget();
+    shared.stop.abort();
+    shared.link.then(
+      (link) => link.close(),
+      () => {},
+    );
+  };
+  return { link: shared.link, release };
+}
+
+async function dial(hop: Hop, o: LinkOptions): Promise<Wire> {
+  o.signal.throwIfAborted();
+  if (hop.proxyCommand) return dialCommand(hop.proxyCommand);
+  if (!hop.jump) return dialDirect(hop, o.signal);
+  const { jump } = hop;
+  const bastion = shareBastion(jump, o);
+  try {
+    const { client } = await within(bastion.link, o.signal).catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+      const cause = `at the jump host ${describeHop(jump)}, ${error.message}`;
+      throw new Refusal(error.code, cause, { next: error.next, retry: error.retry });
+    });
+    const wire = await dialThrough(client, hop, o.signal);
+    const close = () => {
+      wire.close();
+      bastion.release();
+    };
+    return { sock: wire.sock, close };
+  } catch (error) {
+    bastion.release();
+    throw error;
+  }
+}
+
+async function attempt(hop: Hop, credentials: Credentials, o: LinkOptions): Promise<Link | undefined> {
+  const wire = await dial(hop, o);
+  let link: Link | undefined;
+  try {
+    const client = await within(handshake(hop, wire.sock, new HostKeys(hop, o.knownHostsFile), credentials), o.signal);
+    if (!client) return undefined;
+    const close = () => {
+      client.end();
+      wire.close();
+    };
+    link = { client, identityFile: (await credentials.current())?.file, close };
+    return link;
+  } catch (error) {
+    throw (error instanceof Refusal && error.retry && (await wire.explain?.())) || error;
+  } finally {
+    if (!link) wire.close();
+  }
+}
+
+/** Tries each of a server's credentials once, over as many connections as that takes. */
+export async function openLink(hop: Hop, o: LinkOptions): Promise<Link> {
+  const credentials = new Credentials(hop, o.askSecret);
+  for (;;) {
+    const link = await (hop.proxyCommand ? proxyLogins(attempt, hop, credentials, o) : attempt(hop, credentials, o));
+    if (link) return link;
+    if (!(await within(credentials.current(), o.signal))) throw credentials.refusal();
+  }
+}
