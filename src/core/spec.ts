@@ -85,6 +85,8 @@ export interface ClusterSpec {
   /** One range for each family in use, IPv4 first. */
   podCidrs: string[];
   serviceCidrs: string[];
+  /** Prefix length of each node's pod range, where the user set one: `--node-cidr-mask-size-ipv4` and `-ipv6`. */
+  nodeCidrMasks?: { v4?: number; v6?: number };
   dnsDomain: string;
   kubeProxyMode: "iptables" | "ipvs" | "nftables" | "none";
   cni: Cni;

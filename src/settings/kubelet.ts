@@ -1,0 +1,75 @@
+// What the user adds to a node's Kubernetes objects and configs: taints, patches and kubelet fields.
+import type { InventoryHost } from "../core/inventory.js";
+import type { CgroupDriver, HostSpec, KubeadmPatch, Taint } from "../core/spec.js";
+import { isMap, parseData } from "./coerce.js";
+import { type Findings, Invalid, quote, show, type Written } from "./findings.js";
+import { orDefault, type Reader } from "./reader.js";
+import { taintEffects, taintPattern } from "./schema/host.js";
+import type { ValueOf } from "./schema/index.js";
+import { orList } from "./schema/types.js";
+import { didYouMean } from "./validate.js";
+
+export function parseTaints(items: unknown[]): Taint[] {
+  const taints = items.map((item) => {
+    const text = isMap(item) ? `${item.key ?? ""}=${item.value ?? ""}:${item.effect ?? ""}` : String(item);
+    const [, key = "", value, effect = ""] = /^([^=:]*)(?:=([^:]*))?:(.*)$/.exec(text) ?? [];
+    if (taintPattern.test(text)) return { key, ...(value && { value }), effect } as Taint;
+    throw new Invalid(
+      `${show(item)} must be key=value:Effect or key:Effect, where the effect is ${orList(taintEffects)}.`,
+      taintEffects.some((known) => known === effect) ? undefined : didYouMean(effect, taintEffects),
+    );
+  });
+  if (new Set(taints.map(({ key, effect }) => `${key}:${effect}`)).size === taints.length) return taints;
+  throw new Invalid("two taints have the same key and effect.");
+}
+
+function parsePatches(items: ValueOf<"kubeadm_patches">): KubeadmPatch[] {
+  return items.map(({ target, type = "strategic", patch: written }) => {
+    const patch = typeof written === "string" ? parseData(written) : written;
+    if (type !== "json" && !isMap(patch)) {
+      throw new Invalid(`the ${type} patch of ${target} must be a map.`, "For a list of operations, set type: json.");
+    }
+    if (type === "json" && !(Array.isArray(patch) && patch.every((step) => isMap(step) && step.op && "path" in step))) {
+      throw new Invalid(`the json patch of ${target} must be a list of maps with op and path.`);
+    }
+    return { target, type, patch };
+  });
+}
+
+/** Each value that a patch gives `cgroupDriver`; null where it takes the field away. */
+function patchedDrivers({ target, patch }: KubeadmPatch): unknown[] {
+  if (target !== "kubeletconfiguration") return [];
+  if (isMap(patch)) return "cgroupDriver" in patch ? [patch.cgroupDriver] : [];
+  return (patch as Record<string, unknown>[]).flatMap(({ op, path, from, value }) => {
+    if (op === "move" && from === "/cgroupDriver") return [null];
+    return path === "/cgroupDriver" && op !== "test" ? [value ?? null] : [];
+  });
+}
+
+function reportDriver(findings: Findings, written: Written, driver: CgroupDriver, set: Written | undefined): void {
+  findings.about(written, {
+    code: "conflicting-settings",
+    what: `${quote(written)}, but ${set ? quote(set) : `cgroup_driver is ${driver} by default`}.`,
+    cause: "it changes the kubelet's cgroupDriver alone, and pods fail when containerd uses another.",
+    next: `Remove cgroupDriver from ${written.name}, and set cgroup_driver.`,
+  });
+}
+
+export function readKubelet(
+  reader: Reader,
+  host: InventoryHost,
+): Pick<HostSpec, "cgroupDriver" | "kubeletConfig" | "kubeadmPatches"> {
+  const set = reader.find(host, "cgroup_driver");
+  const cgroupDriver = orDefault("cgroup_driver", set);
+  const config = reader.find(host, "kubelet_config");
+  const patches = reader.find(host, "kubeadm_patches", parsePatches);
+  if (!reader.broken.has("cgroup_driver")) {
+    if (config && "cgroupDriver" in config.value && config.value.cgroupDriver !== cgroupDriver) {
+      reportDriver(reader.findings, config, cgroupDriver, set);
+    }
+    if (patches?.value.flatMap(patchedDrivers).some((driver) => driver !== cgroupDriver)) {
+      reportDriver(reader.findings, patches, cgroupDriver, set);
+    }
+  }
+  return { cgroupDriver, kubeletConfig: config?.value ?? {}, kubeadmPatches: patches?.value ?? [] };
+}

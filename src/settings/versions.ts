@@ -1,0 +1,72 @@
+import type { ClusterSpec, Versions } from "../core/spec.js";
+import { atLeast, minorOf } from "../core/version.js";
+import { Invalid } from "./findings.js";
+import { settings } from "./schema/index.js";
+import type { Shared } from "./shared.js";
+
+/** What a bare minor stands for, oldest first. No run asks the network, so none changes version by itself. */
+export const pinnedPatches = ["1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3", "1.35.8", "1.36.4", "1.37.3"];
+
+export const versionSettingNames = {
+  kubernetes: "kubernetes_version",
+  containerd: "containerd_version",
+  runc: "runc_version",
+  cniPlugins: "cni_plugins_version",
+} as const satisfies Record<keyof Versions, string>;
+
+const oldest = minorOf(pinnedPatches[0] as string);
+const newest = minorOf(pinnedPatches.at(-1) as string);
+
+export function withoutV(version: string): string {
+  return version.replace(/^v/, "");
+}
+
+function pinnedPatch(minor: string): string | undefined {
+  return pinnedPatches.find((patch) => minorOf(patch) === minor);
+}
+
+function parseKubernetes(typed: string): string {
+  const version = withoutV(typed);
+  if (!atLeast(version, oldest)) {
+    // Inside JSON or a list, 1.30 has lost its zero before kubebed sees it.
+    const next = pinnedPatch(`${version}0`)
+      ? `Did you mean "${version}0"? Put it in quotes.`
+      : `Use ${oldest} or later.`;
+    throw new Invalid(`kubebed supports Kubernetes ${oldest} and later.`, next, "unsupported-version");
+  }
+  if (version.split(".").length === 2 && !pinnedPatch(version)) {
+    throw new Invalid(
+      `this kubebed knows the patch releases of ${oldest} to ${newest} only.`,
+      `Write the full version, such as ${version}.0`,
+      "unsupported-version",
+    );
+  }
+  return version;
+}
+
+function parseContainerd(typed: string): string {
+  if (atLeast(typed, "1.6")) return withoutV(typed);
+  throw new Invalid("Kubernetes needs containerd 1.6 or later.", undefined, "unsupported-version");
+}
+
+export function readVersions(shared: Shared): Pick<ClusterSpec, "versions" | "exactVersions"> {
+  const versions = {} as Versions;
+  const exactVersions: (keyof Versions)[] = [];
+  for (const key of Object.keys(versionSettingNames) as (keyof Versions)[]) {
+    const name = versionSettingNames[key];
+    const parse = key === "kubernetes" ? parseKubernetes : key === "containerd" ? parseContainerd : withoutV;
+    const found = shared.find(name, parse);
+    const pinned = found && key === "kubernetes" ? pinnedPatch(found.value) : undefined;
+    versions[key] = pinned ?? found?.value ?? settings[name].default;
+    if (found && !pinned) exactVersions.push(key);
+    if (found && key === "kubernetes" && !pinnedPatch(minorOf(found.value))) {
+      shared.reader.findings.about(found, {
+        severity: "warning",
+        code: "untested-version",
+        cause: `the newest Kubernetes that this kubebed knows is ${newest}. It will be treated like that one.`,
+        next: "If the run fails, update kubebed.",
+      });
+    }
+  }
+  return { versions, exactVersions };
+}
