@@ -19,6 +19,8 @@ export interface Variable {
   secret?: boolean;
   /** It holds Vault data that could not be opened. Only reading such a variable is an error. */
   locked?: Problem;
+  /** It is tagged `!unsafe`: braces in it are text, not Jinja. */
+  unsafe?: boolean;
   origin: Origin;
 }
 

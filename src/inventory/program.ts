@@ -1,0 +1,39 @@
+import { redact } from "../core/redact.js";
+import { errorAt } from "./errors.js";
+import type { Place } from "./files.js";
+import { checkLimit, limits, programSeconds } from "./limits.js";
+
+export interface ProgramOptions {
+  cwd: string;
+  seconds?: number;
+  /** Its output is a password, so a failure quotes none of it. */
+  secret?: boolean;
+}
+
+/** Runs an inventory script or a password script, and gives its standard output. */
+export async function runProgram(place: Place, args: string[], options: ProgramOptions): Promise<Buffer> {
+  const { execFile } = await import("node:child_process");
+  const { cwd, seconds = programSeconds, secret } = options;
+  const origin = { file: place.file };
+  const { error, stdout, stderr } = await new Promise<{
+    error: { code?: unknown; killed?: boolean; signal?: unknown } | null;
+    stdout: Buffer;
+    stderr: Buffer;
+  }>((resolve) => {
+    const bounds = { timeout: seconds * 1000, killSignal: "SIGKILL", maxBuffer: limits.fileBytes.most } as const;
+    const child = execFile(place.path, args, { cwd, encoding: "buffer", ...bounds }, (error, stdout, stderr) =>
+      resolve({ error, stdout, stderr }),
+    );
+    child.stdin?.end();
+  });
+  if (!error) return stdout;
+  if (error.code === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") checkLimit("fileBytes", Infinity, origin);
+
+  const lastLine = secret ? "" : redact(stderr.toString().trim().split("\n").at(-1) ?? "").slice(0, 300);
+  let cause = `the program ended with ${error.signal ?? `exit code ${error.code}`}${lastLine ? `: ${lastLine}` : "."}`;
+  if (error.killed) cause = `the program did not end within ${seconds} seconds.`;
+  else if (typeof error.code === "string") {
+    cause = `the program did not start (${error.code}); its #! line may name a missing interpreter or end in CRLF.`;
+  }
+  throw errorAt(origin, "inventory-program", cause, `Run it yourself: ${[place.path, ...args].join(" ")}`);
+}
