@@ -11,8 +11,8 @@ import {
   readRunningKubelet,
   runningKubeletScript,
 } from "./live/kubelet.js";
-import { podCgroupsScript, podsDriver, readPodCgroups } from "./live/pods.js";
-import { readRecords, recordTools } from "./live/records.js";
+import { type PodCgroup, podCgroupsScript, podsDriver, readPodCgroups } from "./live/pods.js";
+import { type Records, readRecords, recordTools } from "./live/records.js";
 
 /** The drivers in force in the running processes; null where nothing runs. */
 export interface LiveDrivers {
@@ -25,28 +25,34 @@ export interface LiveDrivers {
   kubeletSource: string;
 }
 
-/** The running kubelet's driver: what it logged at its start, and its settings when that is gone. */
-export function kubeletInForce(kubelet: RunningKubelet): Evidence {
+/** The running kubelet's driver: what it logged at its start, else what its pods show, else its settings. */
+export function kubeletInForce(kubelet: RunningKubelet, pods: PodCgroup[]): Evidence {
   const configured = configuredKubeletDriver(kubelet);
   const { logged } = kubelet;
-  if (logged === undefined) return configured;
+  if (logged === undefined) {
+    const [pod] = pods;
+    const isContradicted = pod !== undefined && pods.every(({ asked }) => asked !== configured.driver);
+    return isContradicted ? { driver: pod.asked, source: "the names of its pods' cgroups" } : configured;
+  }
   if (kubelet.followsRuntime) return { driver: logged.driver, source: "the runtime's answer at the kubelet's start" };
   return logged.driver === configured.driver && logged.misspelt === configured.misspelt ? configured : logged;
+}
+
+export function readLiveDrivers(records: Records): LiveDrivers {
+  const running = readRunningKubelet(records);
+  const pods = readPodCgroups(records);
+  const kubelet = running && kubeletInForce(running, pods);
+  const runtime = readCriStatus(records)?.driver ?? null;
+  return {
+    kubelet: kubelet?.driver ?? null,
+    runtime,
+    pods: podsDriver(pods, runtime),
+    kubeletSource: kubelet?.source ?? "no kubelet is running",
+  };
 }
 
 export const liveDrivers: Probe<LiveDrivers> = {
   script: sh`${recordTools}; ${criTools}; ${kubeletTools}; scan; ${runningKubeletScript}; ${podCgroupsScript}
 socket=${containerdSocket}; ${criStatusScript}`,
-  parse({ stdout }) {
-    const records = readRecords(stdout);
-    const running = readRunningKubelet(records);
-    const kubelet = running && kubeletInForce(running);
-    const runtime = readCriStatus(records)?.driver ?? null;
-    return {
-      kubelet: kubelet?.driver ?? null,
-      runtime,
-      pods: podsDriver(readPodCgroups(records), runtime),
-      kubeletSource: kubelet?.source ?? "no kubelet is running",
-    };
-  },
+  parse: ({ stdout }) => readLiveDrivers(readRecords(stdout)),
 };

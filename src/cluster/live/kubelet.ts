@@ -82,8 +82,11 @@ export function readRunningKubelet(records: Records): RunningKubelet | undefined
   if (pid === undefined) return undefined;
   const log = records.one("kubelet-log") ?? "";
   const logged = /\bCgroupDriver\\?"?:\\?"?([^\s"\\,]+)/.exec(log)?.[1];
+  const settings = readKubeletSettings(records, "kubelet");
+  // Until kubeadm writes its config, the kubelet exits at once, over and over.
+  if (logged === undefined && flagValue(settings.args, "--config") && settings.files.length === 0) return undefined;
   return {
-    ...readKubeletSettings(records, "kubelet"),
+    ...settings,
     pid,
     version: /kubeletVersion\W+v(\d+\.\d+\.\d+)/.exec(log)?.[1],
     logged: logged === undefined ? undefined : evidenceOf(logged, `the start-up log of process ${pid}`),

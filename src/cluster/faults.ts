@@ -1,0 +1,46 @@
+import type { Problem } from "../core/problem.js";
+import type { Watch } from "../core/step.js";
+import { apiUnreachable } from "./faults/causes.js";
+import { type Sample, sampleProbe } from "./faults/sample.js";
+import { signsIn } from "./faults/signs.js";
+
+export { explainKubeadm } from "./faults/kubeadm.js";
+
+type History = readonly { seconds: number; found: { node: Sample } }[];
+
+/** A kubelet restarted just before a wait may have failed already, and its next try is ten seconds off. */
+const lookBackSeconds = 2;
+
+/** No fault needs more history than this. */
+const longestPatience = 30;
+
+function lastingSign(history: History): Problem | undefined {
+  const latest = history.at(-1);
+  if (latest === undefined) return undefined;
+  const start = latest.found.node.now - latest.seconds - lookBackSeconds;
+  const samples = history
+    .filter(({ seconds }) => latest.seconds - seconds <= longestPatience)
+    .map(({ seconds, found }) => ({ age: latest.seconds - seconds, signs: signsIn(found.node, start) }));
+  return samples.at(-1)?.signs.find(({ problem, patience }) => {
+    const lastClear = samples.findLastIndex(({ signs }) => !signs.some((sign) => sign.problem.code === problem.code));
+    return (samples[lastClear + 1]?.age ?? 0) >= patience;
+  })?.problem;
+}
+
+/** An endpoint that has answered once is reachable: if it stops, the API server is restarting. */
+function neverReached(history: History, endpoint: string): Problem | undefined {
+  const latest = history.at(-1);
+  if (latest === undefined || latest.seconds < 14 || history.length < 3) return undefined;
+  if (history.some(({ found }) => found.node.apiError === undefined)) return undefined;
+  const cause = `every connection in ${Math.round(latest.seconds)} s failed: ${latest.found.node.apiError}.`;
+  return apiUnreachable(endpoint, cause);
+}
+
+/** Watches the kubelet, containerd and the static pods for a fault that will not heal. Slowness is never one. */
+export function nodeFaults(o: { apiEndpoint?: string; controlPlane: boolean }): Watch {
+  const watch: Watch<{ node: Sample }> = {
+    probes: { node: sampleProbe(o) },
+    verdict: (history) => lastingSign(history) ?? (o.apiEndpoint ? neverReached(history, o.apiEndpoint) : undefined),
+  };
+  return watch;
+}

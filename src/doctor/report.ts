@@ -1,0 +1,87 @@
+import type { Evidence } from "../cluster/live/kubelet.js";
+import { podsDriver } from "../cluster/live/pods.js";
+import type { HostReport } from "../core/events.js";
+import type { Node } from "./node.js";
+import type { Runtime } from "./runtimes.js";
+
+/** One row of the table. A value is null where there is no file, or nothing runs. */
+export interface DoctorRow {
+  /** `kubelet`, `containerd`, `Docker`, `CRI-O`, `handler NAME` or `pods`. */
+  part: string;
+  version?: string;
+  /** What the next start will read. */
+  files: Evidence | null;
+  running: Evidence | null;
+  note?: string;
+}
+
+export interface DoctorHostReport extends HostReport {
+  /** Empty for a bare host, and for one that could not be read. */
+  evidence: DoctorRow[];
+  cgroupVersion?: 1 | 2;
+  systemdVersion?: number;
+}
+
+function runtimeRows(runtime: Runtime, isInUse: boolean): DoctorRow[] {
+  const { name, version, files, running, defaultHandler = "runc" } = runtime;
+  const notes = [
+    !isInUse && "not the kubelet's runtime",
+    !runtime.isRunning && "not running",
+    runtime.criOff && !running && "CRI is off",
+    defaultHandler !== "runc" && `the default handler is ${defaultHandler}`,
+  ];
+  const note = notes.filter(Boolean).join("; ") || undefined;
+  return [
+    { part: name, version, files: files ?? null, running: running ?? null, note },
+    ...Object.entries(isInUse ? runtime.otherHandlers : {}).map(([handler, setting]) => ({
+      part: `handler ${handler}`,
+      files: setting.files ?? null,
+      running: setting.running ?? null,
+    })),
+  ];
+}
+
+function podRows({ pods, runcFlags, tree }: Node): DoctorRow[] {
+  const total = runcFlags.systemd + runcFlags.cgroupfs;
+  const slices = new Set(tree.filter((name) => name.endsWith(".slice")));
+  const notes = [
+    slices.size === 3 && "kubepods.slice has its burstable and besteffort slices",
+    total > 0 && `runc has the systemd flag for ${runcFlags.systemd} of ${total}`,
+  ];
+  const rows = (["systemd", "cgroupfs"] as const).flatMap((driver): DoctorRow[] => {
+    const paths = pods.filter((pod) => pod.driver === driver).map(({ path }) => path);
+    const shape = paths[0]?.replace(/(kubepods(\.slice)?)(\/.*|-.*?(?=\.slice:))/, "$1…").replace(/[\da-f]{64}/, "ID");
+    return shape
+      ? [{ part: "pods", files: null, running: { driver, source: `${paths.length} containers in ${shape}` } }]
+      : [];
+  });
+  return rows.map((row, i) => (i === 0 ? { ...row, note: notes.filter(Boolean).join("; ") || undefined } : row));
+}
+
+export function hostReport(node: Node): DoctorHostReport {
+  const { kubelet, runtime } = node;
+  const runtimeDriver = runtime?.running?.driver ?? null;
+  const kubeletRow = kubelet && {
+    part: "kubelet",
+    version: kubelet.version,
+    files: kubelet.files,
+    running: kubelet.running ?? null,
+    note: kubelet.running ? undefined : "not running",
+  };
+  return {
+    steps: [],
+    driver: {
+      kubelet: kubelet?.running?.driver ?? null,
+      runtime: runtimeDriver,
+      pods: podsDriver(node.pods, runtimeDriver),
+    },
+    evidence: [
+      ...(kubeletRow ? [kubeletRow] : []),
+      ...(runtime ? runtimeRows(runtime, true) : []),
+      ...node.otherRuntimes.flatMap((other) => runtimeRows(other, false)),
+      ...podRows(node),
+    ],
+    cgroupVersion: node.cgroupVersion,
+    systemdVersion: node.systemdVersion,
+  };
+}
