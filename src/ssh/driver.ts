@@ -4,7 +4,7 @@ import { jobFunctions } from "./driver-jobs.js";
 /*
  * The program that runs on a host for the length of a connection.
  *
- * The client sends `VERB ID ARG LENGTH\n` and that many bytes; an empty line is a heartbeat. The host answers
+ * The client sends `  VERB ID ARG LENGTH\n` and that many bytes; a blank line is a heartbeat. The host answers
  * `\nMARK ID KIND LENGTH\n` and that many bytes. Descriptor 3 is a pipe that holds one byte, the right to write an
  * answer; 4 leads to the client; 9 is the run lock. Scripts run in subshells of this program, hence the `_kb_` names.
  * There are no here-documents, because bash keeps them in files.
@@ -153,15 +153,12 @@ _kb_unlock() {
 
 const main = sh`
 # Silence is counted in short waits, so that a host that was paused does not take the pause for it.
+# A read that times out can lose a byte, which is why each line starts with padding.
 _kb_next() {
-  local line= part quiet=0
-  until IFS= read -r -t 1 part; do
-    (($? > 128 && ++quiet < _kb_silence)) || return
-    line+=$part
-  done
-  line+=$part
-  set -- $line
-  _kb_verb=$1 _kb_id=$2 _kb_arg=$3 _kb_size=\${4:-0} _kb_body=
+  local quiet=0
+  until read -r -t 1 -N 1 _; do (($? > 128 && ++quiet < _kb_silence)) || return; done
+  read -r -t "$((_kb_silence * 2))" _kb_verb _kb_id _kb_arg _kb_size || return
+  _kb_body= _kb_size=\${_kb_size:-0}
   [[ $_kb_verb == put || $_kb_size == 0 ]] || IFS= read -r -t "$((_kb_silence * 2))" -N "$_kb_size" _kb_body
 }
 

@@ -62,7 +62,7 @@ export class RemoteShell implements Shell {
     channel.once("close", () => this.#end("the connection dropped, or the host went down."));
     const { text } = driver(mark, login, silenceSeconds);
     channel.write(`${Buffer.byteLength(text)}\n${text}`);
-    this.#heartbeat = setInterval(() => channel.write("\n"), (silenceSeconds * 1000) / 10).unref();
+    this.#heartbeat = setInterval(() => channel.write("  \n"), (silenceSeconds * 1000) / 10).unref();
   }
 
   async request(scripts: readonly Script[], timeoutSeconds = 30): Promise<Result[]> {
@@ -151,8 +151,9 @@ export class RemoteShell implements Shell {
     const value = new Promise<T>((resolve, reject) => {
       if (this.#ended) return reject(this.#ended);
       const wait = Math.min((limitSeconds + graceSeconds + silenceSeconds) * 1000, 2 ** 31 - 1);
-      timer = setTimeout(() => this.#end(`the host did not answer a ${what} within its time limit.`), wait);
+      timer = setTimeout(() => this.#end(`the host did not answer the ${what} within its time limit.`), wait);
       const onFrame = (frame: Frame) => {
+        timer?.refresh();
         try {
           if (frame.kind === "failed") throw this.#failure(what, frame.body.toString());
           const result = read(frame);
@@ -172,7 +173,7 @@ export class RemoteShell implements Shell {
   #send(verb: string, id: number, argument: string, body: string | Buffer): void {
     if (this.#ended) return;
     const bytes = typeof body === "string" ? Buffer.from(body) : body;
-    this.#line.channel.write(Buffer.concat([Buffer.from(`${verb} ${id} ${argument} ${bytes.length}\n`), bytes]));
+    this.#line.channel.write(Buffer.concat([Buffer.from(`  ${verb} ${id} ${argument} ${bytes.length}\n`), bytes]));
   }
 
   #failure(what: string, cause: string): KubebedError {

@@ -69,6 +69,8 @@ done
 read -r _
 `;
 
+export type Sshd = Awaited<ReturnType<typeof startSshd>>;
+
 /** A real sshd on a loopback port. `settings` come first, so they win. */
 export async function startSshd(settings = "") {
   const dir = mkdtempSync(join(tmpdir(), "kubebed-sshd-"));
