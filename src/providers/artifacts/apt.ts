@@ -70,11 +70,13 @@ export function packagePool(work: Work, release: Release, arch: Architecture, na
   });
 }
 
-/** One `Packages` index for several pools. */
-export async function packageIndex(pools: string[]): Promise<string> {
+/** One `Packages` index for several pools, added to an earlier index. */
+export async function packageIndex(pools: string[], earlier = ""): Promise<string> {
   const texts = await Promise.all(pools.map((pool) => readFile(join(pool, "Packages"), "utf8")));
-  const stanzas = new Set(texts.flatMap((text) => text.trim().split("\n\n")));
-  return `${[...stanzas].join("\n\n").replaceAll("\nFilename: ./", "\nFilename: ")}\n`;
+  const stanzas = [earlier, ...texts].flatMap((text) =>
+    text.replaceAll("\nFilename: ./", "\nFilename: ").trim().split("\n\n"),
+  );
+  return `${[...new Set(stanzas)].filter(Boolean).join("\n\n")}\n`;
 }
 
 export const aptSourceLine = (url: string, release: Release) => `deb [trusted=yes] ${url}/debian/${release} ./`;

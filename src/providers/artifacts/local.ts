@@ -16,6 +16,8 @@ export interface RunOptions {
   signal?: AbortSignal;
   onLine?(line: string): void;
   next?: string;
+  /** For values that may hold a password, which must stay off the command line. */
+  env?: Record<string, string>;
 }
 
 /** Debian leaves the sbin folders off an ordinary user's PATH. */
@@ -52,7 +54,8 @@ export async function run(script: Script, options: RunOptions): Promise<string> 
   if (signal?.aborted) throw interrupted();
   const prefix = options.root ? await rootPrefix() : [];
   const text = `set -euo pipefail; umask 022; export LC_ALL=C PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin\n${script.text}`;
-  const child = $({ nothrow: true, quiet: true, stdio: ["ignore", "pipe", "pipe"], prefix: "exec " })`${[
+  const env = { ...process.env, ...options.env };
+  const child = $({ nothrow: true, quiet: true, stdio: ["ignore", "pipe", "pipe"], prefix: "exec ", env })`${[
     ...prefix,
     "bash",
     "-c",
