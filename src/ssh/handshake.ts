@@ -55,6 +55,9 @@ export function handshake(hop: Hop, sock: Duplex, hostKeys: HostKeys, credential
         reject(new Refusal("ssh-algorithms", `the server and kubebed share no algorithm (${error.message}).`));
       } else if (/^(HTTP\/|220 )/.test(greeting)) {
         reject(new Refusal("ssh-protocol", "something other than an SSH server listens on that port."));
+      } else if (/^(Not allowed at this time|Exceeded MaxStartups)/.test(greeting)) {
+        const cause = "sshd turns connections away: too many are logging in (MaxStartups), or have just failed to.";
+        reject(new Refusal("ssh-dropped", cause, { retry: "dropped" }));
       } else {
         const cause = `the connection was closed before the login ended (${error.message}).`;
         reject(new Refusal("ssh-dropped", cause, { retry: "dropped" }));
