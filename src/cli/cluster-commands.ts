@@ -11,7 +11,7 @@ const frozen = new Option("--frozen", "fail when a version or a host differs fro
 export const clusterCommands = [
   define<{ fresh?: boolean; verify: boolean; frozen?: boolean; lock?: boolean }>({
     name: "up",
-    summary: "create the machines, build the cluster and prove that it works",
+    summary: "build the cluster and prove that it works",
     flags: [
       new Option("--fresh", "first erase whatever cluster is there"),
       new Option("--no-verify", "stop once the nodes are Ready"),
@@ -38,7 +38,7 @@ export const clusterCommands = [
   }),
   define<DryRun & { to: CgroupDriver }>({
     name: "migrate",
-    summary: "move a running cluster to the other cgroup driver, node by node",
+    summary: "move a live cluster to the other cgroup driver",
     flags: [
       new Option("--to <driver>", "the driver to move to").choices(["systemd", "cgroupfs"]).makeOptionMandatory(),
       dryRun,
@@ -50,7 +50,7 @@ export const clusterCommands = [
   }),
   define<DryRun>({
     name: "upgrade",
-    summary: "move the cluster to kubernetes_version, node by node",
+    summary: "move the cluster to kubernetes_version",
     flags: [dryRun],
     async run({ options, flags: { dryRun } }) {
       const { upgrade } = await import("../run/upgrade.js");
@@ -69,7 +69,7 @@ export const clusterCommands = [
   }),
   define<DryRun>({
     name: "reset",
-    summary: "remove the cluster; keep packages, binaries and images",
+    summary: "remove the cluster; keep packages and images",
     flags: [dryRun],
     async run({ options, flags: { dryRun } }) {
       const { reset } = await import("../run/reset.js");
@@ -78,7 +78,7 @@ export const clusterCommands = [
   }),
   define<DryRun>({
     name: "role",
-    summary: "run one role of your own on the hosts, with no cluster",
+    summary: "try a role of your own, with no cluster",
     arguments: [new Argument("<file>", "the role's TypeScript file").argParser(filled)],
     flags: [dryRun],
     async run({ options, args: [file = ""], flags: { dryRun } }) {
@@ -88,7 +88,7 @@ export const clusterCommands = [
   }),
   define({
     name: "lock",
-    summary: "record the versions and each host's base image in kubebed.lock",
+    summary: "record versions and hosts in kubebed.lock",
     async run({ options }) {
       const { lock } = await import("../run/lock-file.js");
       return { outcome: await lock(options) };

@@ -7,6 +7,8 @@ export interface Answer {
   outcome: Outcome;
   /** Printed on stdout unless `--json` is given. */
   text?: string;
+  /** Likewise, on stderr. */
+  errorText?: string;
   /** Printed by `--json` in place of the outcome. */
   document?: object;
   /** In place of the code that `outcome.failure` gives. */
@@ -19,8 +21,6 @@ export interface Call<Flags> {
   args: string[];
   /** Prints the answer now, for a command that goes on running. */
   announce(answer: Answer): Promise<void>;
-  /** Lends the terminal to another program. */
-  aside<T>(work: () => Promise<T>): Promise<T>;
 }
 
 export interface CommandDefinition<Flags = unknown> {

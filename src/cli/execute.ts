@@ -14,7 +14,7 @@ import { promptOptions } from "./prompts.js";
 
 function failure({ kind, problems }: KubebedError, outcome?: Outcome): Answer {
   const all = [...problems, ...(outcome?.problems ?? [])];
-  return { outcome: { changed: 0, hosts: {}, ...outcome, ok: false, problems: all, failure: kind } };
+  return { outcome: { ...(outcome ?? { ok: false, changed: 0, hosts: {} }), ok: false, problems: all, failure: kind } };
 }
 
 function bug(message: string): KubebedError {
@@ -69,6 +69,7 @@ export async function execute({ command, flags, args }: Invocation): Promise<voi
       const write = (stream: NodeJS.WriteStream, text?: string) => text && stream.write(text.replace(/\n?$/, "\n"));
       if (!flags.json) write(stdout, answer.text ?? planText(outcome, painter(stdout), flags.verbose));
       else if (first) write(stdout, JSON.stringify(answer.document ?? outcome, null, 2));
+      if (!flags.json) write(stderr, answer.errorText);
       write(screen, closingLines(outcome, painter(screen)));
       const unseen = outcome.problems.filter((problem) => !shown.has(problemKey(problem)));
       write(stderr, problemsText(unseen, painter(stderr)));
@@ -118,7 +119,7 @@ export async function execute({ command, flags, args }: Invocation): Promise<voi
       onEvent,
       onSecrets: (known: string[]) => void secrets.push(...known),
     };
-    await finish(await command.run({ options, flags, args, announce, aside }));
+    await finish(await command.run({ options, flags, args, announce }));
   } catch (error) {
     await crash(error);
   }

@@ -51,6 +51,6 @@ export function commonFlags(): Option[] {
     new Option("-y, --yes", "do not ask before destroying something"),
     new Option("--json", "print one JSON document; progress goes to stderr"),
     new Option("--junit <file>", "also write a JUnit report").argParser(filled),
-    new Option("-v, --verbose", "show every step, its time, its diff and its output"),
+    new Option("-v, --verbose", "show every step, with time, diff and output"),
   ];
 }

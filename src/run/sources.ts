@@ -45,7 +45,7 @@ export async function rememberSources(sources: string[], cwd: string): Promise<v
   }
 }
 
-async function localProvider(): Promise<"sandbox" | "vagrant"> {
+export async function localProvider(): Promise<"sandbox" | "vagrant"> {
   if (process.platform === "linux" && existsSync("/sys/fs/cgroup")) return "sandbox";
   const { vagrantInstalled } = await import("../providers/vagrant/index.js");
   if (await vagrantInstalled()) return "vagrant";

@@ -1,0 +1,95 @@
+import { Argument, Option } from "commander";
+import { define } from "./command.js";
+import { filled } from "./flags.js";
+
+const commandHelp = "after --; one word is a shell command line, several are kept as typed";
+
+export const everydayCommands = [
+  define({
+    name: "status",
+    summary: "show machines, nodes, versions and drivers",
+    async run({ options }) {
+      const { status } = await import("../run/everyday/status.js");
+      const { statusTable } = await import("../report/hosts.js");
+      const outcome = await status(options);
+      return { outcome, text: statusTable(outcome.hosts) };
+    },
+  }),
+  define({
+    name: "doctor",
+    summary: "audit the cgroup drivers of any cluster",
+    async run({ options }) {
+      const { doctor } = await import("../run/everyday/doctor.js");
+      const { doctorTable } = await import("../doctor/table.js");
+      const outcome = await doctor(options);
+      return { outcome, text: Object.keys(outcome.hosts).length > 0 ? doctorTable(outcome) : "" };
+    },
+  }),
+  define({
+    name: "kubeconfig",
+    summary: "refresh the kubeconfig and print its path",
+    pipeable: true,
+    async run({ options }) {
+      const { kubeconfig } = await import("../run/outputs.js");
+      const outcome = await kubeconfig(options);
+      if (!outcome.ok) return { outcome };
+      // It is mostly run inside $(…), where advice would be noise.
+      const quiet = { ...outcome, summary: undefined, next: undefined };
+      return { outcome: quiet, text: outcome.outputs?.kubeconfig };
+    },
+  }),
+  define({
+    name: "ssh",
+    summary: "open a shell on a host, or run a command there",
+    arguments: [new Argument("<host>", "its inventory or node name"), new Argument("[command...]", commandHelp)],
+    pipeable: true,
+    async run({ options, flags, args: [host = "", ...command] }) {
+      const { ssh } = await import("../run/everyday/ssh.js");
+      const outcome = await ssh({ ...options, host, command, capture: flags.json });
+      return { outcome, exitCode: Object.values(outcome.hosts)[0]?.code };
+    },
+  }),
+  define<{ become?: boolean }>({
+    name: "exec",
+    summary: "run a command on many hosts",
+    arguments: [
+      new Argument("<pattern>", "an Ansible pattern, such as all or workers").argParser(filled),
+      new Argument("<command...>", commandHelp),
+    ],
+    flags: [new Option("-b, --become", "run it as root")],
+    pipeable: true,
+    async run({ options, flags: { become }, args: [pattern = "", ...command] }) {
+      const { exec } = await import("../run/everyday/exec.js");
+      const { outputByHost } = await import("../report/hosts.js");
+      const outcome = await exec({ ...options, pattern, command, become });
+      return { outcome, text: outputByHost(outcome.hosts, "stdout"), errorText: outputByHost(outcome.hosts, "stderr") };
+    },
+  }),
+  define({
+    name: "load",
+    summary: "put images into every node's containerd",
+    arguments: [new Argument("<image-or-archive...>", "a docker or OCI archive, or an image of Docker or Podman")],
+    async run({ options, args }) {
+      const { load } = await import("../run/everyday/load.js");
+      return { outcome: await load({ ...options, images: args }) };
+    },
+  }),
+  define({
+    name: "push",
+    summary: "copy files into the SSH user's home",
+    arguments: [new Argument("<file...>", "files and folders").argParser(filled)],
+    async run({ options, args }) {
+      const { push } = await import("../run/everyday/push.js");
+      return { outcome: await push({ ...options, files: args }) };
+    },
+  }),
+  define({
+    name: "logs",
+    summary: "collect journals, pod logs and configs",
+    arguments: [new Argument("<dir>", "the folder to fill").argParser(filled)],
+    async run({ options, args: [directory = ""] }) {
+      const { logs } = await import("../run/everyday/logs.js");
+      return { outcome: await logs({ ...options, directory }) };
+    },
+  }),
+];

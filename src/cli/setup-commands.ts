@@ -1,0 +1,80 @@
+import { Argument, Option } from "commander";
+import type { Architecture, ClusterSpec } from "../core/spec.js";
+import type { MirrorOutcome } from "../run/everyday/mirror.js";
+import { type Answer, define } from "./command.js";
+import { filled, wholeNumber } from "./flags.js";
+
+async function mirrorAnswer(outcome: MirrorOutcome): Promise<Answer> {
+  if (!outcome.variables) return { outcome };
+  const { stringify } = await import("yaml");
+  const apt = outcome.aptSource ? `# For the hosts' /etc/apt/sources.list:\n#   ${outcome.aptSource}\n` : "";
+  return { outcome, text: `# For group_vars/all.yml, or a file for -e @FILE:\n${stringify(outcome.variables)}${apt}` };
+}
+
+const port = wholeNumber(0, 65_535);
+
+export const setupCommands = [
+  define<{ provider?: ClusterSpec["provider"] }>({
+    name: "init",
+    summary: "write a commented starter inventory",
+    arguments: [new Argument("[path]", "a file or a folder (default: inventory.ini)").argParser(filled)],
+    flags: [
+      new Option("--provider <name>", "where the machines come from (default: sandbox on Linux, else vagrant)").choices(
+        ["sandbox", "vagrant", "ssh"],
+      ),
+    ],
+    standalone: true,
+    async run({ options, flags: { provider }, args: [path] }) {
+      const { init } = await import("../run/everyday/init.js");
+      return { outcome: await init({ ...options, provider, path: path ?? options.inventory?.[0] }) };
+    },
+  }),
+  define<{ graph?: boolean }>({
+    name: "inventory",
+    summary: "print the inventory as Ansible would",
+    flags: [
+      new Option("--list", "as JSON, with every host's variables (default)").conflicts("graph"),
+      new Option("--graph", "as a tree of groups"),
+    ],
+    pipeable: true,
+    async run({ options, flags }) {
+      const { inventory } = await import("../run/everyday/inventory.js");
+      const outcome = await inventory({ ...options, graph: flags.graph });
+      const { list, graph } = outcome;
+      return { outcome, document: list, text: list && !flags.json ? JSON.stringify(list, null, 2) : graph };
+    },
+  }),
+  define<{ dir: string; listen: string; port: number; registryPort: number; arch?: Architecture[]; serve: boolean }>({
+    name: "mirror",
+    summary: "collect and serve all that hosts download",
+    flags: [
+      new Option("--dir <dir>", "the folder to fill").default("kubebed-mirror").argParser(filled),
+      new Option("--listen <address>", "the address to serve on").default("0.0.0.0").argParser(filled),
+      new Option("--port <port>", "for files; 0 takes a free one").default(8080).argParser(port),
+      new Option("--registry-port <port>", "for images; 0 takes a free one").default(5000).argParser(port),
+      new Option("--arch <name...>", "the hosts' architectures (default: this machine's)").choices(["amd64", "arm64"]),
+      new Option("--no-serve", "fill the folder and stop"),
+    ],
+    pipeable: true,
+    async run({ options, flags: { dir, listen, port, registryPort, arch = [], serve }, announce }) {
+      const { mirror } = await import("../run/everyday/mirror.js");
+      const onServing = async (outcome: MirrorOutcome) => announce(await mirrorAnswer(outcome));
+      const own = { directory: dir, listen, port, registryPort, architectures: [...new Set(arch)], serve, onServing };
+      const outcome = await mirror({ ...options, ...own });
+      return serve ? { outcome } : mirrorAnswer(outcome);
+    },
+  }),
+  define({
+    name: "completion",
+    summary: "print a shell's completion script",
+    arguments: [new Argument("<shell>", "the shell").choices(["bash", "zsh", "fish"])],
+    pipeable: true,
+    standalone: true,
+    async run({ args: [shell] }) {
+      const { completionScripts } = await import("./completion.js");
+      const script = completionScripts[shell as keyof typeof completionScripts]();
+      const outcome = { ok: true, changed: 0, hosts: {}, problems: [], script };
+      return { outcome, text: script };
+    },
+  }),
+];

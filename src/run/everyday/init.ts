@@ -1,0 +1,36 @@
+import { mkdir, stat, writeFile } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { quote } from "shlex";
+import type { Outcome } from "../../core/events.js";
+import { KubebedError } from "../../core/problem.js";
+import type { ClusterSpec } from "../../core/spec.js";
+import { starterInventory } from "../../settings/starter.js";
+import { failed, runCommand } from "../command.js";
+import type { Options } from "../options.js";
+
+function refusal(file: string, cause: string, next: string): Outcome {
+  return failed(new KubebedError("input", { code: "init-file", what: `Cannot write ${file}.`, cause, next }));
+}
+
+/** The new inventory becomes the one last used in `cwd`. */
+export async function init(options: Options & { provider?: ClusterSpec["provider"]; path?: string }): Promise<Outcome> {
+  const { path = ".", provider = process.platform === "linux" ? "sandbox" : "vagrant", cwd = "." } = options;
+  const isFolder = path.endsWith("/") || (await stat(resolve(cwd, path)).catch(() => undefined))?.isDirectory();
+  const file = isFolder ? join(path, "inventory.ini") : path;
+  const asIni = file.replace(/\.(ya?ml|json|toml)$/, ".ini");
+  if (asIni !== file) return refusal(file, "the starter inventory is in INI format.", `kubebed init ${quote(asIni)}`);
+  try {
+    await mkdir(dirname(resolve(cwd, file)), { recursive: true });
+    await writeFile(resolve(cwd, file), starterInventory(provider), { flag: "wx" });
+  } catch (error) {
+    const { code, syscall, message } = error as NodeJS.ErrnoException;
+    const exists = code === "EEXIST" && syscall === "open";
+    const cause = exists ? "it already exists, and init never overwrites." : message;
+    return refusal(file, cause, "Name another file: kubebed init PATH");
+  }
+  return runCommand({ name: "init" }, { ...options, inventory: [file], extraVars: [], limit: undefined }, async () => {
+    const edit = provider === "ssh" ? " Put your hosts' addresses in it." : "";
+    const next = `kubebed up -i ${quote(file)}`;
+    return { ok: true, changed: 1, hosts: {}, problems: [], summary: `Wrote ${file}.${edit}`, next };
+  });
+}
