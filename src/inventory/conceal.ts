@@ -29,7 +29,7 @@ function conceal(name: string, item: Item, password: boolean): unknown {
   const { value } = item;
   const onlyReference = typeof value === "string" && !item.unsafe && /^\{\{\s*[\w.]+\s*\}\}$/.test(value);
   if (sensitive && value !== null && value !== "" && !onlyReference) return hidden;
-  return item.secret && typeof value === "string" ? redact(value) : listedValue(item);
+  return item.secret && typeof value === "string" && redact(value) !== value ? redact(value) : listedValue(item);
 }
 
 /** A variable as a listing shows it. Hosts share most variables, so each is worked out once. */

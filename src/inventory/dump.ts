@@ -10,6 +10,10 @@ export interface DumpOptions extends LoadOptions {
   limit?: string;
 }
 
+/** Names that Ansible sets itself, and leaves out of a listing even where an inventory sets them. */
+const reserved =
+  /^(groups|group_names|hostvars|inventory_(dir|file|hostname(_short)?)|playbook_dir|play_hosts|role_(names?|path|uuid)|ansible_(facts|forks|limit|verbosity|version))$/;
+
 async function loadSelected(options: DumpOptions) {
   const { inventory, tree } = await load(options);
   const matched = options.limit === undefined ? undefined : await matchHosts(inventory, options.limit, options.cwd);
@@ -37,7 +41,7 @@ export async function listInventory(options: DumpOptions): Promise<{ list: objec
   const show = concealer();
   const hostvars: [string, object][] = [];
   for (const host of hosts) {
-    const vars: [string, Item][] = [...host.vars];
+    const vars: [string, Item][] = [...host.vars].filter(([name]) => !reserved.test(name));
     const passwords = passwordNames(
       vars.map(([name]) => name),
       host.vars,

@@ -83,7 +83,8 @@ export async function load(options: LoadOptions): Promise<Loaded> {
     const folder = await readSource(tree, source, context);
     if (folder) folders.push(folder);
   }
-  return assemble(tree, folders, options, context);
+  // Ansible also reads the group_vars beside the playbook; like ansible-inventory, take the current folder for that.
+  return assemble(tree, [...folders, placeOf(".", context.cwd)], options, context);
 }
 
 export async function loadInventory(options: LoadOptions): Promise<Inventory> {

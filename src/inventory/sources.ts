@@ -37,7 +37,7 @@ async function readFile(tree: Tree, place: Place, context: Context, inFolder: bo
   if (isProgram(place)) return (await import("./flat.js")).readScript(tree, place, context);
   const { file } = place;
   const { text, secret } = await context.vault.file(await readText(place), file);
-  const extension = extname(place.path);
+  const extension = extname(place.path).toLowerCase();
   if (extension === ".toml") return readNested(tree, (await import("./toml.js")).tomlItem(text, file, context));
   if (isYaml(text, extension)) {
     const root = await yamlItem(text, file, context, secret);

@@ -28,7 +28,9 @@ export interface Syntax {
 }
 
 /** Parses one document, leaving every scalar as text. */
-export function parseYaml(text: string, file: string): Syntax {
+export function parseYaml(typed: string, file: string): Syntax {
+  // Text copied from a web page has no-break spaces, which YAML would take for part of a name.
+  const text = typed.replace(/^[ \u00a0-]*(?:[^\s"']+:[ \u00a0]+)?/gm, (start) => start.replaceAll("\u00a0", " "));
   const lines = new LineCounter();
   lines.addNewLine(0);
   const originAt = (offset: number) => ({ file, line: lines.linePos(offset).line });
@@ -50,6 +52,7 @@ export function parseYaml(text: string, file: string): Syntax {
     const origin = originAt(Math.min(error.pos[0], text.trimEnd().length));
     const line = text.split("\n", origin.line).at(-1) ?? "";
     if (/^[^"'#]*[:-]\s+\{\{/.test(line)) throw unquotedJinja(origin);
+    if (line.startsWith("```")) throw syntaxError(origin, "the line is a Markdown code fence.", "Remove it.");
     const code = /^ *\t/.test(line) && !/^\s*[{[]/.test(text) ? "TAB_AS_INDENT" : error.code;
     const [cause, next] = explanations[code] ?? ["it is not valid YAML or JSON.", "Check its quotes and indentation."];
     throw syntaxError(origin, cause, next);
