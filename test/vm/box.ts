@@ -24,7 +24,9 @@ const kernelArguments = [
 ].join(" ");
 
 // QEMU gives each virtual CPU a thread of its own. Westmere has AES and no AVX, which is slow to emulate.
+// Naming the guest spares the dozens of commands that Vagrant runs to detect it.
 const vagrantfile = (folder: string) => `Vagrant.configure("2") do |config|
+  config.vm.guest = :debian
   config.vm.provider :libvirt do |vm|
     vm.driver = "qemu"
     vm.cpu_mode = "custom"

@@ -32,8 +32,8 @@ async function stage<T>(title: string, body: () => Promise<T>): Promise<T> {
   }
 }
 
-async function startMirror(address: string) {
-  const args = ["mirror", "-e", "artifacts=packages", "-e", "containerd_source=distro", "--json"];
+async function startMirror(address: string, ...flags: string[]) {
+  const args = ["mirror", "-e", "artifacts=packages", "-e", "containerd_source=distro", "--json", ...flags];
   const child = spawn(process.execPath, [cli, ...args, "--dir", join(cache, "mirror"), "--listen", address], {
     cwd: work,
     stdio: ["ignore", "pipe", "inherit"],
@@ -82,7 +82,7 @@ async function domains(filter: string): Promise<number> {
 }
 
 async function lifeCycle(box: string): Promise<void> {
-  const mirror = await stage("serve the downloads", () => startMirror(`${mirrorAddress}:8080`));
+  const mirror = await stage("serve the downloads", () => startMirror(mirrorAddress));
   const vars = {
     ...mirror.variables,
     provider: "vagrant",
@@ -142,9 +142,7 @@ async function prepareAndRun(): Promise<number> {
   await mkdir(work, { recursive: true });
   // The mirror fills its cache here, where it still has a route out.
   const aptSource = await stage("collect the downloads", async () => {
-    const mirror = await startMirror("127.0.0.1:18080");
-    await mirror.stop();
-    return mirror.aptSource.replace("127.0.0.1:18080", `${mirrorAddress}:8080`);
+    return (await startMirror(mirrorAddress, "--no-serve")).aptSource;
   });
   const box = await stage("build the box", () => buildBox(cache, aptSource));
   process.env.VAGRANT_HOME = join(work, "vagrant-home");

@@ -77,7 +77,7 @@ export function assignAddresses(spec: ClusterSpec, held: Addresses[], around: Su
       throw refuse(host, ipv4, `it lies in the cluster's range ${range}.`, "Change pod_cidr, service_cidr or node_ip.");
     }
     if (spec.ipFamily === "v4") return { name: host.name, ipv4 };
-    // The last group reads like the IPv4 address's last number.
+    // Counts ::10, ::11 and so on in decimal digits, as the IPv4 addresses do.
     const numbered = (n: number) => new ipaddr.IPv6([...prefix, 0, 0, 0, Number.parseInt(String(n), 16)]).toString();
     return { name: host.name, ipv4, ipv6: ofFamily(host.nodeIps, "ipv6") ?? own?.ipv6 ?? take(host, numbered) };
   });

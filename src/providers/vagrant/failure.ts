@@ -17,14 +17,16 @@ export function decisiveLine(message: string): string {
     .split(/\n\s*\n/)
     .map((paragraph) => paragraph.replace(/\s*\n\s*/g, " ").trim())
     .filter(Boolean);
-  const telling = /^\s*(VBoxManage(\.exe)?: error: .*|Call to vir\w+ failed.*|Error while .*|Message: .*|\* .*)$/m.exec(
-    message,
-  )?.[1];
+  const telling =
+    /^\s*(VBoxManage(\.exe)?: error: .*|Call to vir\w+ failed.*|Error while .*[^:\n]|Message: .*|\* .*)$/m.exec(
+      message,
+    )?.[1];
   const announces = /(shown|printed|output|reproduced|listed) below|non-zero exit status/.test(paragraphs[0] ?? "");
   const line = telling ?? (announces ? paragraphs.at(-1) : paragraphs[0]) ?? "it printed nothing.";
   return line.replace(/^\* /, "").slice(0, 500);
 }
 
+/** Mostly by the message, since the errors of a parallel action arrive without their class. */
 function remedy(errorClass: string, message: string): string | undefined {
   const provider = /provider '([^']+)' could not be found/.exec(message)?.[1];
   if (provider)
@@ -38,11 +40,12 @@ function remedy(errorClass: string, message: string): string | undefined {
   if (/address configured for the host-only network/.test(message)) {
     return "Leave node_ip unset, or allow its range with a line such as `* 192.168.0.0/16` in /etc/vbox/networks.conf.";
   }
-  if (/BoxChecksum/.test(errorClass)) return "Check vagrant_box_url and vagrant_box_checksum.";
-  if (/Box|Downloader/.test(errorClass.replace("VirtualBox", "").replace("VBox", ""))) {
+  if (/checksum of the downloaded box/.test(message)) return "Check vagrant_box_url and vagrant_box_checksum.";
+  if (/\bbox\b|downloading the remote file/i.test(message.split("\n\n")[0] ?? "")) {
     return "Set vagrant_box_url to the URL or path of a box for this provider, or vagrant_box to one in `vagrant box list`.";
   }
-  if (/BootTimeout/.test(errorClass)) return "Raise vagrant_boot_timeout, or look at the machine's console.";
+  if (/Timed out while waiting for the machine to boot/.test(message))
+    return "Raise vagrant_boot_timeout, or look at the machine's console.";
   if (/Locked/.test(errorClass)) return "Wait for the other Vagrant run to end, then run the same command again.";
   return undefined;
 }

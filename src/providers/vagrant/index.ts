@@ -1,7 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { task } from "../../core/events.js";
 import type { Machine, Machines, Provider, ProviderContext } from "../../core/provider.js";
 import { managedTestbed } from "./managed.js";
-import { loginsIn, statesIn } from "./output.js";
+import { bootingIn, loginsIn, statesIn } from "./output.js";
 import { ownDirectory, ownTestbed } from "./own.js";
 import { lookAt, readSightings, type Sighting, stillRuns, writeSightings } from "./sightings.js";
 
@@ -26,7 +27,7 @@ async function open(context: ProviderContext) {
   const save = () => writeSightings(stateDir, directory, seen);
 
   /** Finds the hosts' states, and starts Vagrant only for those that are not plain to see. */
-  async function survey(names: string[], trustSightings: boolean): Promise<void> {
+  async function survey(names: string[], { trustSightings = false, waitFor = [] as string[] } = {}): Promise<void> {
     await Promise.all(
       names.map(async (name) => {
         const sighting = seen.get(name);
@@ -39,8 +40,18 @@ async function open(context: ProviderContext) {
     );
     const unknown = names.filter((name) => !states.has(name));
     if (unknown.length === 0) return;
-    const reported = statesIn(await task(emit, "Asking Vagrant for the machines", () => testbed.vagrant(["status"])));
-    defined = [...reported.keys()];
+    const reported = await task(emit, "Asking Vagrant for the machines", async (output) => {
+      const deadline = Date.now() + spec.vagrant.bootTimeoutSeconds * 1000;
+      for (;;) {
+        const records = await testbed.vagrant(["status"]);
+        defined = [...statesIn(records).keys()];
+        // Vagrant can neither start nor suspend a machine in mid-boot.
+        const booting = waitFor.filter((name) => bootingIn(records).includes(vagrantName(name)));
+        if (booting.length === 0 || Date.now() > deadline) return statesIn(records);
+        output(`Waiting for ${booting.join(", ")} to boot`);
+        await sleep(1000);
+      }
+    });
     for (const name of unknown) states.set(name, reported.get(vagrantName(name)) ?? "absent");
   }
 
@@ -94,7 +105,7 @@ export function vagrantProvider(context: ProviderContext): Provider {
     async up(names) {
       const { testbed, inState, survey, act, report } = await open(context);
       const outdated = await testbed.prepare(names);
-      await survey(everyone, true);
+      await survey(everyone, { trustSightings: true, waitFor: names });
       const running = inState(names, "running");
       const starting = names.filter((name) => !running.includes(name) || outdated.includes(name));
       await act("Starting", ["up"], starting, "running");
@@ -103,24 +114,24 @@ export function vagrantProvider(context: ProviderContext): Provider {
     },
     async find() {
       const { survey, report } = await open(context);
-      await survey(everyone, true);
+      await survey(everyone, { trustSightings: true });
       return report();
     },
     async suspend(names) {
       const { inState, survey, act } = await open(context);
-      await survey(names, false);
+      await survey(names, { waitFor: names });
       await act("Suspending", ["suspend"], inState(names, "running"), "suspended");
     },
     async resume(names) {
       const { inState, survey, act } = await open(context);
-      await survey(names, false);
+      await survey(names, { waitFor: names });
       await act("Resuming", ["resume"], inState(names, "suspended"), "running");
       await act("Starting", ["up"], inState(names, "stopped"), "running");
     },
     async destroy(chosen) {
       const { testbed, seen, save, inState, survey, act } = await open(context);
       const names = chosen ?? testbed.owned();
-      await survey(names, false);
+      await survey(names);
       await act("Destroying", ["destroy", "--force"], inState(names, "running", "suspended", "stopped"), "absent");
       if (names.filter((name) => seen.delete(name)).length > 0) await save();
     },

@@ -31,6 +31,13 @@ export function statesIn(records: VagrantRecord[]): Map<string, Machine["state"]
   return new Map(records.filter(({ type }) => type === "state").map(({ target, data }) => [target, stateOf(data[0])]));
 }
 
+/** libvirt's machines are "inaccessible" while they run without an address, as during a reboot. */
+export function bootingIn(records: VagrantRecord[]): string[] {
+  const targets = (type: string, value: string) =>
+    records.filter((record) => record.type === type && record.data[0] === value).map(({ target }) => target);
+  return targets("state", "inaccessible").filter((target) => targets("provider-name", "libvirt").includes(target));
+}
+
 export interface Login {
   host: string;
   port: number;

@@ -28,7 +28,7 @@ export function ownTestbed({ spec, signal }: ProviderContext, folder: string, se
       code: "vagrantfile-missing",
       what: `Cannot use the Vagrantfile in ${folder}.`,
       cause: "there is none.",
-      next: "Set vagrant_directory to the folder that holds it, or unset it to have kubebed describe the machines.",
+      next: "Set vagrant_dir to the folder that holds it, or unset it to have kubebed describe the machines.",
     });
   }
   const { provider } = spec.vagrant;

@@ -1,0 +1,39 @@
+// Stands in for `vagrant` and `ssh`, on the machines in world.json.
+import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+
+const [folder, tool, ...args] = process.argv.slice(2);
+const world = JSON.parse(readFileSync(`${folder}/world.json`, "utf8"));
+
+if (tool === "ssh") {
+  const port = Number(args[args.indexOf("-p") + 1]);
+  const machine = Object.values(world).find((one) => one.port === port && one.state === "running");
+  if (!machine) process.exit(255);
+  console.log(`${machine.bootId}\n${readFileSync(new URL("recorded/guest.txt", import.meta.url), "utf8")}`);
+} else {
+  const [command, ...names] = args.filter((word) => !word.startsWith("--"));
+  appendFileSync(`${folder}/calls`, `${[command, ...names].join(" ")}\n`);
+  const defined = existsSync("machines.json")
+    ? JSON.parse(readFileSync("machines.json", "utf8")).machines.map((one) => one.vagrantName)
+    : readFileSync("Vagrantfile", "utf8").split(" ");
+  for (const name of names.length > 0 ? names : defined) {
+    const data = `.vagrant/machines/${name}/virtualbox`;
+    if (!defined.includes(name)) process.exit(1);
+    if (command === "status") console.log(`1,${name},state,${world[name]?.state ?? "not_created"}`);
+    if (command === "ssh-config") {
+      if (world[name]?.state !== "running") process.exit(1);
+      console.log(`1,${name},ssh-config,Host ${name}\\n  HostName 127.0.0.1\\n  Port ${world[name].port}\\n`);
+    }
+    if (command === "up") {
+      world[name] ??= { port: 2200 + Object.keys(world).length, bootId: crypto.randomUUID() };
+      mkdirSync(data, { recursive: true });
+      writeFileSync(`${data}/id`, name);
+    }
+    if (command === "up" || command === "resume") world[name].state = "running";
+    if (command === "suspend") world[name].state = "saved";
+    if (command === "destroy") {
+      delete world[name];
+      rmSync(data, { recursive: true });
+    }
+  }
+  writeFileSync(`${folder}/world.json`, JSON.stringify(world));
+}

@@ -1,0 +1,132 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterEach, expect, test, vi } from "vitest";
+import { sh } from "../../../src/core/script.js";
+import { vagrantProvider } from "../../../src/providers/vagrant/index.js";
+import { host, put, scratch, specOf } from "./helpers.js";
+
+afterEach(() => vi.unstubAllEnvs());
+
+function workstation() {
+  const folder = scratch();
+  const fake = fileURLToPath(new URL("fake-tools.mjs", import.meta.url));
+  for (const tool of ["vagrant", "ssh"]) {
+    put(join(folder, "bin", tool), `#!/bin/sh\n${sh`exec ${[process.execPath, fake, folder, tool]} "$@"`.text}\n`);
+  }
+  vi.stubEnv("PATH", `${join(folder, "bin")}:${process.env.PATH}`);
+  put(join(folder, "world.json"), "{}");
+  put(join(folder, "calls"));
+  const events = [];
+  return {
+    folder,
+    events,
+    provider: (spec) => vagrantProvider({ spec, stateDir: join(folder, "state"), emit: (event) => events.push(event) }),
+    world: () => JSON.parse(readFileSync(join(folder, "world.json"), "utf8")),
+    /** The Vagrant commands since the last look. */
+    calls() {
+      const text = readFileSync(join(folder, "calls"), "utf8");
+      put(join(folder, "calls"));
+      return text.split("\n").filter(Boolean);
+    },
+  };
+}
+
+const both = ["cp1", "w1"];
+const states = ({ machines }) => machines.map(({ state }) => state);
+
+test("only the first up starts Vagrant", async () => {
+  const { provider, calls } = workstation();
+  expect(states(await provider(specOf(both)).find())).toEqual(["absent", "absent"]);
+  const first = await provider(specOf(both)).up(both);
+  expect(calls()).toEqual(["up cp1 w1", "ssh-config cp1 w1"]);
+  expect(await provider(specOf(both)).up(both)).toEqual(first);
+  expect(calls()).toEqual([]);
+});
+
+test("a remembered port that now leads to another machine is not trusted", async () => {
+  const { provider, folder, world } = workstation();
+  await provider(specOf(both)).up(both);
+  const { cp1, w1 } = world();
+  put(join(folder, "world.json"), JSON.stringify({ cp1: { ...cp1, port: w1.port }, w1: { ...w1, port: cp1.port } }));
+  const { machines } = await provider(specOf(both)).find();
+  expect(machines.map(({ ssh }) => ssh.port)).toEqual([w1.port, cp1.port]);
+});
+
+test("commands act only on the machines that need them", async () => {
+  const { provider, calls } = workstation();
+  const all = [...both, "w2"];
+  const vagrant = provider(specOf(all));
+  await vagrant.up(both);
+  await vagrant.suspend(["w1", "w2"]);
+  expect(states(await vagrant.find())).toEqual(["running", "suspended", "absent"]);
+  await vagrant.resume(all);
+  await vagrant.destroy(["w1", "w2"]);
+  expect(calls().filter((call) => !/^(status|ssh-config)/.test(call))).toEqual([
+    "up cp1 w1",
+    "suspend w1",
+    "resume w1",
+    "destroy w1",
+  ]);
+});
+
+test("destroy also removes a machine that has left the inventory", async () => {
+  const { provider, world } = workstation();
+  await provider(specOf(both)).up(both);
+  await provider(specOf(["cp1"])).up(["cp1"]);
+  await provider(specOf(["cp1"])).destroy();
+  expect(world()).toEqual({});
+});
+
+test("a running machine gains an IPv6 address, and the API stays on IPv4", async () => {
+  const { provider, calls } = workstation();
+  const hosts = [host("cp1", { nodeIps: ["192.168.77.100", "fd3b::100"] })];
+  await provider(specOf(hosts)).up(["cp1"]);
+  calls();
+  const { machines } = await provider(specOf(hosts, { ipFamily: "v6" })).up(["cp1"]);
+  expect(machines[0]).toMatchObject({ nodeIps: ["fd3b::100"], api: { host: "192.168.77.100", port: 6443 } });
+  expect(calls()).toContain("up cp1");
+});
+
+test("an existing machine is not moved, and a new size is announced", async () => {
+  const { provider, events } = workstation();
+  await provider(specOf(["cp1"])).up(["cp1"]);
+  await expect(provider(specOf([host("cp1", { nodeIps: ["10.9.0.5"] })])).up(["cp1"])).rejects.toThrow(/created with/);
+  await provider(specOf([host("cp1", { machine: { cpus: 4, memoryMb: 2048 } })])).up(["cp1"]);
+  expect(events.flatMap(({ problem }) => problem?.code ?? [])).toEqual(["vagrant-size-changed"]);
+});
+
+test("a Vagrantfile beside the inventory is used, and its other machines are left alone", async () => {
+  const { provider, folder, calls } = workstation();
+  put(join(folder, "project", "Vagrantfile"), "cp1 db");
+  put(join(folder, "project", "group_vars", "all.yml"));
+  const origin = () => ({ file: join(folder, "project", "group_vars", "all.yml") });
+  const { machines } = await provider(specOf(["cp1"], { origin })).up(["cp1"]);
+  expect(machines[0].nodeIps).toEqual(["10.214.0.100"]);
+  await expect(provider(specOf(both, { origin })).up(both)).rejects.toThrow(
+    /no machine called w1.*\n.*defines cp1, db/,
+  );
+  await provider(specOf(["cp1"], { origin })).destroy();
+  expect(calls().at(-1)).toBe("destroy cp1");
+});
+
+test.each([
+  ["a missing box file", { boxUrl: "/nowhere/a.box" }, /no such file/],
+  ["a folder with no Vagrantfile", { directory: "/nowhere" }, /Cannot use the Vagrantfile/],
+])("%s is refused before Vagrant starts", async (_, vagrant, message) => {
+  const { provider, calls } = workstation();
+  await expect(provider(specOf(both, { vagrant })).up(both)).rejects.toThrow(message);
+  expect(calls()).toEqual([]);
+});
+
+test("a newer state format is refused by name", async () => {
+  const { provider, folder } = workstation();
+  put(join(folder, "state", "vagrant", "machines.json"), '{"format": 2}');
+  await expect(provider(specOf(both)).find()).rejects.toThrow(/format 2/);
+});
+
+test("a missing Vagrant says where to get it", async () => {
+  const { provider, folder } = workstation();
+  vi.stubEnv("PATH", folder);
+  await expect(provider(specOf(both)).up(both)).rejects.toThrow(/Install Vagrant/);
+});
