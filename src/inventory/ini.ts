@@ -1,6 +1,7 @@
 import type { Origin } from "../core/inventory.js";
 import { errorAt, syntaxError } from "./errors.js";
 import type { Item } from "./item.js";
+import { checkLimit } from "./limits.js";
 import { iniValue } from "./python-literal.js";
 import type { Group, Tree } from "./tree.js";
 
@@ -72,6 +73,7 @@ export function readIni(tree: Tree, text: string, file: string, secret = false):
     const line = raw.trim();
     if (!line || line.startsWith("#") || line.startsWith(";")) continue;
     const origin = { file, line: index + 1 };
+    checkLimit("lineLength", line.length, origin);
     const header = parseHeader(line, origin);
     if (header) {
       kind = header.kind;

@@ -29,6 +29,9 @@ export interface Syntax {
 
 /** Parses one document, leaving every scalar as text. */
 export function parseYaml(typed: string, file: string): Syntax {
+  // The parser needs about a kilobyte for each entry, so they are counted first.
+  const separator = /,\n?|\n/g;
+  for (let count = 1; separator.test(typed); count++) checkLimit("yamlEntries", count, { file });
   // Text copied from a web page has no-break spaces, which YAML would take for part of a name.
   const text = typed.replace(/^[ \u00a0-]*(?:[^\s"']+:[ \u00a0]+)?/gm, (start) => start.replaceAll("\u00a0", " "));
   const lines = new LineCounter();

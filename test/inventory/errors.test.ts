@@ -72,6 +72,8 @@ test.each(
     ["host entries", "h.ini", lines(1000, () => "w[1:1000]")],
     ["memberships", "h.ini", `[g]\nw[1:10000]\n${lines(600, (i) => `[p${i}:children]\ng`)}`],
     ["host name", "h.ini", "w".repeat(1001)],
+    ["INI line", "h.ini", `h a="${"x".repeat(1e6)}"`],
+    ["comma-separated", "h.yml", `a: [${"1,".repeat(1e6)}]`],
     ["bytes", "h.ini", "#".repeat(17 * 2 ** 20)],
     ["nesting", "h.ini", `h a=${"[".repeat(900)}`],
     ["nesting", "h.ini", `${lines(20_000, (i) => `[g${i}:children]\ng${i + 1}`)}\n[g20000]`],
