@@ -3,11 +3,13 @@ import { KubebedError, type Problem } from "../core/problem.js";
 import { redact } from "../core/redact.js";
 import type { ClusterSpec } from "../core/spec.js";
 import { checkDuplicates, readHosts } from "./hosts.js";
+import { warnOfNearMisses } from "./near-misses.js";
 import { readDnsDomain, readEndpoint, readNetwork, readProxyMode } from "./network.js";
 import { Reader } from "./reader.js";
 import { Shared } from "./shared.js";
 import { readCni, readProxy, readSources, readVagrant } from "./sources.js";
 import { readTopology } from "./topology.js";
+import { checkUnsupported } from "./unsupported.js";
 import { readVersions } from "./versions.js";
 
 export interface Understood {
@@ -80,5 +82,7 @@ function readSpec(reader: Reader): ClusterSpec {
     origin: (setting) => topology.hosts.map((host) => reader.origin(host, setting)).find(Boolean),
   };
   checkDuplicates(reader, spec);
+  checkUnsupported(reader, spec);
+  warnOfNearMisses(reader);
   return spec;
 }

@@ -31,10 +31,13 @@ export function show(value: unknown): string {
   return text.length > 120 ? `${text.slice(0, 119)}…` : text;
 }
 
+export function placeOf(origin: Origin): string {
+  return origin.file === "-e" ? "on the command line (-e)" : `at ${describeOrigin(origin)}`;
+}
+
 /** `cgroup_driver is "groupfs" at hosts.ini:4` */
 export function quote({ name, raw, origin, secret }: Written): string {
-  const place = origin.file === "-e" ? "on the command line (-e)" : `at ${describeOrigin(origin)}`;
-  return `${name} is ${secret ? "a secret value" : show(raw)} ${place}`;
+  return `${name} is ${secret ? "a secret value" : show(raw)} ${placeOf(origin)}`;
 }
 
 /** Collects problems, so that they come all at once and once each, however many hosts share a line. */

@@ -115,6 +115,7 @@ export class Reader {
   #parse(spelling: Spelling, variable: Variable, resolved: Resolved, parse?: (value: never) => unknown) {
     const { name, setting, schema, convert } = spelling;
     const { secret = false, neverEmpty, default: fallback } = definition(setting);
+    if (resolved.value === undefined) return undefined;
     const raw = schema.type === "string" ? asTyped(resolved) : resolved.value;
     const written = { name, setting, raw: raw ?? "", origin: variable.origin, secret: secret || resolved.secret };
     let faults: Invalid[];
