@@ -1,9 +1,11 @@
+import { existsSync } from "node:fs";
 import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { quote } from "shlex";
 import type { Outcome } from "../../core/events.js";
 import { KubebedError } from "../../core/problem.js";
 import type { ClusterSpec } from "../../core/spec.js";
+import { lockFileName, writeLock } from "../../settings/lockfile.js";
 import { starterInventory } from "../../settings/starter.js";
 import { failed, runCommand } from "../command.js";
 import type { Options } from "../options.js";
@@ -28,9 +30,16 @@ export async function init(options: Options & { provider?: ClusterSpec["provider
     const cause = exists ? "it already exists, and init never overwrites." : message;
     return refusal(file, cause, "Name another file: kubebed init PATH");
   }
-  return runCommand({ name: "init" }, { ...options, inventory: [file], extraVars: [], limit: undefined }, async () => {
-    const edit = provider === "ssh" ? " Put your hosts' addresses in it." : "";
+  const onlyThisFile = { ...options, inventory: [file], extraVars: [], limit: undefined };
+  return runCommand({ name: "init" }, onlyThisFile, async ({ inventory: { directory }, spec }) => {
+    const lock = existsSync(join(directory, lockFileName))
+      ? undefined
+      : await writeLock(directory, spec.name, { versions: spec.versions, checksums: {}, hosts: {} });
+    const wrote = lock
+      ? `Wrote ${file} and ${lockFileName}.`
+      : `Wrote ${file}, and kept the ${lockFileName} beside it.`;
+    const summary = provider === "ssh" ? `${wrote} Put your hosts' addresses in the inventory.` : wrote;
     const next = `kubebed up -i ${quote(file)}`;
-    return { ok: true, changed: 1, hosts: {}, problems: [], summary: `Wrote ${file}.${edit}`, next };
+    return { ok: true, changed: lock ? 2 : 1, hosts: {}, problems: [], outputs: { lock }, summary, next };
   });
 }
