@@ -32,7 +32,6 @@ const vagrantfile = (folder: string) => `Vagrant.configure("2") do |config|
     vm.cpu_mode = "custom"
     vm.cpu_model = "Westmere"
     vm.disk_driver cache: "unsafe"
-    vm.graphics_type = "none"
     vm.kernel = ${JSON.stringify(join(folder, "vmlinuz"))}
     vm.initrd = ${JSON.stringify(join(folder, "initrd"))}
     vm.cmd_line = ${JSON.stringify(kernelArguments)}
