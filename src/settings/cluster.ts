@@ -18,21 +18,24 @@ export interface Understood {
   warnings: Problem[];
 }
 
-/** The cluster that an inventory describes. Throws one KubebedError that holds everything wrong with it. */
-export async function clusterSpec(inventory: Inventory): Promise<Understood> {
-  return understand(inventory, false);
+/**
+ * The cluster that an inventory describes. Throws one KubebedError that holds everything wrong with it.
+ * A relative key path starts at `cwd`.
+ */
+export async function clusterSpec(inventory: Inventory, cwd = "."): Promise<Understood> {
+  return understand(inventory, cwd, false);
 }
 
 /**
  * For commands that only reach the hosts, and so must work on any inventory. Only connection and provider settings
  * are reported; any other bad value gives way to its default.
  */
-export async function looseSpec(inventory: Inventory): Promise<Understood> {
-  return understand(inventory, true);
+export async function looseSpec(inventory: Inventory, cwd = "."): Promise<Understood> {
+  return understand(inventory, cwd, true);
 }
 
-function understand(inventory: Inventory, loose: boolean): Understood {
-  const reader = new Reader(inventory);
+function understand(inventory: Inventory, cwd: string, loose: boolean): Understood {
+  const reader = new Reader(inventory, cwd);
   const spec = readSpec(reader);
   const hide = (text: string) =>
     redact(

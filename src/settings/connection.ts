@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import { split } from "shlex";
+import { join, split } from "shlex";
 import type { InventoryHost } from "../core/inventory.js";
 import type { SshTarget } from "../core/shell.js";
 import { Invalid } from "./findings.js";
@@ -50,12 +50,9 @@ function warnOfBecome(reader: Reader, host: InventoryHost): void {
   }
 }
 
-/** Ansible hands the key's path to ssh, so a relative one starts at the current folder and not at the inventory. */
-function keyFiles(path: string): string[] {
-  return [absolutePath(process.cwd(), path)];
-}
-
 function directTarget(reader: Reader, host: InventoryHost): SshTarget {
+  // Ansible hands the key's path to ssh, so a relative one starts at the current folder and not at the inventory.
+  const keyFiles = (path: string) => [absolutePath(reader.cwd, path)];
   const fields = {
     host: reader.find(host, "ansible_host", parseHost),
     port: reader.find(host, "ansible_port"),
@@ -83,6 +80,22 @@ function directTarget(reader: Reader, host: InventoryHost): SshTarget {
   return target;
 }
 
+/** The option that leads through a jump host. ProxyJump cannot carry a key or options, so those take a ProxyCommand. */
+function through({ host, port, user, identityFiles = [], sshArgs = [] }: SshTarget): string {
+  if (identityFiles.length + sshArgs.length === 0) {
+    return `ProxyJump=${user ? `${user}@` : ""}${isIPv6(host) ? `[${host}]` : host}${port ? `:${port}` : ""}`;
+  }
+  const words = [
+    ...sshArgs,
+    ...["-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=accept-new"],
+    ...identityFiles.flatMap((file) => ["-i", file]),
+    ...(user ? ["-l", user] : []),
+    ...(port ? ["-p", String(port)] : []),
+    host,
+  ];
+  return `ProxyCommand=ssh -W '[%h]:%p' ${join(words).replaceAll("%", "%%")}`;
+}
+
 export function sshTarget(reader: Reader, host: InventoryHost): SshTarget {
   reader.find(host, "ansible_connection", requireSsh);
   warnOfBecome(reader, host);
@@ -92,11 +105,9 @@ export function sshTarget(reader: Reader, host: InventoryHost): SshTarget {
   const bastion = reader.inventory.hosts.get(reader.inventory.groups.get("bastion")?.[0] ?? "");
   const routed = target.sshArgs?.some((word) => /^-J/.test(word) || /^(-o\s*)?Proxy(Jump|Command)\b/i.test(word));
   if (!bastion || routed || host.groups.includes("bastion")) return target;
-  const { host: address, port, user } = directTarget(reader, bastion);
-  const jump = `${user ? `${user}@` : ""}${isIPv6(address) ? `[${address}]` : address}${port ? `:${port}` : ""}`;
   return {
     ...target,
-    sshArgs: [...(target.sshArgs ?? []), "-o", `ProxyJump=${jump}`],
+    sshArgs: [...(target.sshArgs ?? []), "-o", through(directTarget(reader, bastion))],
     origins: { sshArgs: bastion.origin, ...target.origins },
   };
 }

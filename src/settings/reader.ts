@@ -29,6 +29,7 @@ export type Parser<N extends SettingName, T> = (value: ValueOf<N>) => T;
 export class Reader {
   readonly findings = new Findings();
   readonly inventory: Inventory;
+  readonly cwd: string;
   readonly resolver: Resolver;
   /** The first place of each variable name in the inventory. */
   readonly names = new Map<string, Origin>();
@@ -37,7 +38,8 @@ export class Reader {
   readonly #used = new Map<string, Spelling[]>();
   readonly #parsed = new Map<Variable, { name: string; resolved: Resolved; found: Found<unknown> | undefined }>();
 
-  constructor(inventory: Inventory) {
+  constructor(inventory: Inventory, cwd: string) {
+    this.cwd = cwd;
     this.inventory = inventory;
     this.resolver = new Resolver(inventory);
     for (const host of inventory.hosts.values()) {

@@ -163,7 +163,9 @@ export class Resolver {
       if (!(error instanceof Unresolvable)) throw error;
       // The message points at the variable where it went wrong, and not at those that only refer to it.
       const inherited = frame.failure?.error === error;
-      result = inherited ? { ...unset, failure: frame.failure } : failed(name, variable, error, frame.secret);
+      result = inherited
+        ? { ...unset, failure: frame.failure }
+        : failed(name, variable, error, frame.secret || name.includes("pass"));
     } finally {
       this.#stack.pop();
     }
