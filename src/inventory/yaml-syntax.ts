@@ -24,6 +24,8 @@ export function unquotedJinja(origin: Origin): Error {
 
 export interface Syntax {
   root: ParsedNode | null;
+  /** Where the text ends, if it lacks a final newline. */
+  openEnd?: number;
   originAt(offset: number): Origin;
 }
 
@@ -61,5 +63,5 @@ export function parseYaml(typed: string, file: string): Syntax {
     throw syntaxError(origin, cause, next);
   }
   if (second) throw syntaxError(originAt(second.range[0]), "a second YAML document starts here.", "Remove the ---.");
-  return { root: document?.contents ?? null, originAt };
+  return { root: document?.contents ?? null, originAt, openEnd: text.endsWith("\n") ? undefined : text.length };
 }

@@ -74,7 +74,9 @@ class Converter {
     return this.syntax.originAt(node.range[0]);
   }
 
-  private scalar({ source: text, tag, type }: Scalar.Parsed, origin: Origin, unsafe: boolean): Item {
+  private scalar({ source, tag, type, range }: Scalar.Parsed, origin: Origin, unsafe: boolean): Item {
+    // The library ends a block with a newline even where the file has none; Ansible does not.
+    const text = type?.startsWith("BLOCK") && range[1] === this.syntax.openEnd ? source.replace(/\n$/, "") : source;
     if (tag?.startsWith("!vault")) return this.options.vault.scalar(text, origin);
     const kind = tag?.startsWith(standardTag) ? tag.slice(standardTag.length) : undefined;
     const typed = kind ? kind !== "str" : type === "PLAIN";

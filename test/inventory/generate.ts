@@ -66,6 +66,10 @@ export function generate(draw: fc.GeneratorValue) {
       ? some(groupNames, 3)
       : some(groupNames, 3).filter((child) => groupNames.indexOf(child) > groupNames.indexOf(group));
 
+  // Ansible mistakes a host that is only in `all` for the group of the same name, and moves that under `ungrouped`.
+  const hostsOf = (group: string) =>
+    some(hostEntries, 3).map((host) => (group === "all" && host === "db" ? "lone" : host));
+
   const python = () =>
     upTo(3) ? pick(pythonValues) : Array.from({ length: 1 + upTo(4) }, () => pick(pythonPieces)).join("");
   const shellWord = (text: string) => {
@@ -84,7 +88,7 @@ export function generate(draw: fc.GeneratorValue) {
       for (const child of children) sections.add(child);
       const vars = names(5).map((name) => `${name}${pick(["=", " = "])}${python()}`);
       if (!upTo(3)) vars.push(`ansible_group_priority=${upTo(3)}`);
-      blocks.push([`[${group}]${pick(["", " # note"])}`, ...some(hostEntries, 3).map(hostLine), pick(["", "; note"])]);
+      blocks.push([`[${group}]${pick(["", " # note"])}`, ...hostsOf(group).map(hostLine), pick(["", "; note"])]);
       blocks.push([`[${group}:children]`, ...children], [`[${group}:vars]`, ...vars]);
     }
     return [...some(hostEntries, 2).map(hostLine), ...blocks.flat()].join(pick(["\n", "\r\n"]));
@@ -121,7 +125,7 @@ export function generate(draw: fc.GeneratorValue) {
         const inner = `${indent}    `;
         const body =
           key === "hosts"
-            ? some(hostEntries, 3).flatMap((host) => mapOfVars(`"${host}"`, inner))
+            ? hostsOf(name).flatMap((host) => mapOfVars(`"${host}"`, inner))
             : childrenOf(name).flatMap((child) => group(child, inner));
         return [`${indent}  ${key}:`, ...body];
       }),

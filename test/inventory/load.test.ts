@@ -33,6 +33,13 @@ describe.each([
   });
 });
 
+test("a block at the end of a file gains no newline", async () => {
+  expect(valuesOf(await read({ hosts: "h", "host_vars/h": "a: |\n  x\nb: |\n  y" }), "h")).toEqual({
+    a: "x\n",
+    b: "y",
+  });
+});
+
 test("a TOML inventory gives its groups and variables", async () => {
   const inventory = await read({ "h.toml": '[k8s]\nchildren = ["web"]\nvars = { a = 1 }\n[web.hosts.w1]\nb = "x"\n' });
   expect(valuesOf(inventory, "w1")).toEqual({ a: 1, b: "x" });
