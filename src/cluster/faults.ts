@@ -12,7 +12,7 @@ type History = readonly { seconds: number; found: { node: Sample } }[];
 const lookBackSeconds = 2;
 
 /** No fault needs more history than this. */
-const longestPatience = 30;
+const longestPatience = 90;
 
 function lastingSign(history: History): Problem | undefined {
   const latest = history.at(-1);
@@ -21,7 +21,11 @@ function lastingSign(history: History): Problem | undefined {
   const samples = history
     .filter(({ seconds }) => latest.seconds - seconds <= longestPatience)
     .map(({ seconds, found }) => ({ age: latest.seconds - seconds, signs: signsIn(found.node, start) }));
-  return samples.at(-1)?.signs.find(({ problem, patience }) => {
+  return samples.at(-1)?.signs.find(({ problem, patience, crash }) => {
+    if (crash !== undefined) {
+      const earlier = samples.flatMap(({ signs }) => signs);
+      return earlier.some((sign) => sign.problem.what === problem.what && sign.crash !== crash);
+    }
     const lastClear = samples.findLastIndex(({ signs }) => !signs.some((sign) => sign.problem.code === problem.code));
     return (samples[lastClear + 1]?.age ?? 0) >= patience;
   })?.problem;

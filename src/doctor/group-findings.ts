@@ -58,7 +58,7 @@ function againstGroup(member: Member, members: Member[]): Problem[] {
         severity: "warning",
         what: `The node uses ${driver}, unlike ${listed} in the group ${name}.`,
         cause: `its driver comes from ${source}. A new image or package often brings such a change.`,
-        next: `If that is meant, set cgroup_driver=${driver} for ${spec.name}. If not: ${advice(member, others[0].driver)}`,
+        next: `${advice(member, others[0].driver)} (If the difference is meant, set cgroup_driver=${driver} for ${spec.name}.)`,
       },
     ];
   }

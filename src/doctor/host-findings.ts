@@ -18,7 +18,7 @@ function runtimeFindings(node: Node): Problem[] {
         next: kubelet
           ? mend(
               node,
-              "correct containerd's config (see `journalctl -u containerd`) and run `systemctl restart containerd`",
+              "remove the setting behind that and run `systemctl restart containerd`; its journal tells how CRI loads",
             )
           : "kubebed up",
       },

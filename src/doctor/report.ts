@@ -45,15 +45,17 @@ function podRows({ pods, runcFlags, tree }: Node): DoctorRow[] {
   const total = runcFlags.systemd + runcFlags.cgroupfs;
   const slices = new Set(tree.filter((name) => name.endsWith(".slice")));
   const notes = [
-    slices.size === 3 && "kubepods.slice has its burstable and besteffort slices",
+    slices.size === 3 && "the burstable and besteffort slices exist",
     total > 0 && `runc has the systemd flag for ${runcFlags.systemd} of ${total}`,
   ];
   const rows = (["systemd", "cgroupfs"] as const).flatMap((driver): DoctorRow[] => {
     const paths = pods.filter((pod) => pod.driver === driver).map(({ path }) => path);
-    const shape = paths[0]?.replace(/(kubepods(\.slice)?)(\/.*|-.*?(?=\.slice:))/, "$1…").replace(/[\da-f]{64}/, "ID");
-    return shape
-      ? [{ part: "pods", files: null, running: { driver, source: `${paths.length} containers in ${shape}` } }]
-      : [];
+    if (!paths[0]) return [];
+    const place = paths[0].includes(".slice:")
+      ? "….slice:cri-containerd:ID, outside kubepods.slice"
+      : /[^/]*kubepods[^/]*/.exec(paths[0])?.[0];
+    const source = `${paths.length} ${paths.length === 1 ? "container" : "containers"} in ${place}`;
+    return [{ part: "pods", files: null, running: { driver, source } }];
   });
   return rows.map((row, i) => (i === 0 ? { ...row, note: notes.filter(Boolean).join("; ") || undefined } : row));
 }

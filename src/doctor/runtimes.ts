@@ -55,12 +55,10 @@ function containerd(records: Records): Runtime | undefined {
     const driver = status?.handlers[name]?.driver;
     return {
       files: configured && { driver: configured.driver, source: configured.source },
-      running: driver ? { driver, source: `the running daemon's ${name} handler, by CRI's Status call` } : undefined,
+      running: driver ? { driver, source: `CRI's Status call, handler ${name}` } : undefined,
       edit: (wanted) =>
         `set \`SystemdCgroup = ${wanted === "systemd"}\` under ${configured?.table ?? `the ${name} handler's options`} in ${configured?.file ?? found.path}` +
-        (configured?.source.startsWith("the default")
-          ? ' (the handler needs `runtime_type = "io.containerd.runc.v2"` too)'
-          : ""),
+        (configured?.hasType === false ? ' (the handler needs `runtime_type = "io.containerd.runc.v2"` too)' : ""),
     };
   };
   const defaultHandler = status?.defaultHandler ?? reading?.defaultHandler ?? "runc";
@@ -111,7 +109,7 @@ function docker(records: Records): Runtime | undefined {
 
   let files: Evidence = {
     driver: isUnified ? "systemd" : "cgroupfs",
-    source: `the default on this host; ${path} sets no native.cgroupdriver`,
+    source: `this host's default, as ${path} sets no native.cgroupdriver`,
   };
   if (flag) files = evidenceOf(flag, `the flag --exec-opt${flagPlace ? ` at ${flagPlace}` : ""}`);
   else if (written && file) files = evidenceOf(written, placeOf(file, /native\.cgroupdriver/i));
@@ -120,7 +118,7 @@ function docker(records: Records): Runtime | undefined {
   const live = textAt(info, ["CgroupDriver"]);
   return {
     name: "Docker",
-    version: textAt(info, ["ServerVersion"]),
+    version: textAt(info, ["ServerVersion"])?.split("+")[0],
     units: argsOf(records, "cri-dockerd").length > 0 ? "docker cri-docker" : "docker",
     isRunning: running.length > 0,
     answersKubelet: records.one("docker-answers") !== undefined,
@@ -148,7 +146,7 @@ function crio(records: Records): Runtime | undefined {
   const version = /\d+\.\d+\.\d+/.exec(records.one("crio-version") ?? "")?.[0];
   if (running.length === 0 && !version) return undefined;
   const key = ["crio", "runtime", "cgroup_manager"];
-  let files: Evidence = { driver: "systemd", source: "the default; no file in /etc/crio sets cgroup_manager" };
+  let files: Evidence = { driver: "systemd", source: "the default, as no file in /etc/crio sets cgroup_manager" };
   let place = "/etc/crio/crio.conf.d/99-cgroup.conf";
   let invalid: Problem | undefined;
   for (const file of records.files("crio-file")) {

@@ -11,7 +11,7 @@ import { get, listAt, type Path, placeOfKey, type Table, tableAt, textAt } from 
 export interface ContainerdReading {
   defaultHandler: string;
   /** The runc-type handlers, each with the edit's place: the file and the header of its options table. */
-  handlers: Record<string, Evidence & { file: string; table: string }>;
+  handlers: Record<string, Evidence & { file: string; table: string; hasType: boolean }>;
   /** What keeps CRI from loading. */
   criOff?: string;
 }
@@ -45,12 +45,12 @@ export function readContainerd(found: ContainerdFiles): ContainerdReading | { pr
 
   function unsetReason(name: string): string {
     const last = layers.at(-1);
-    if (found.files.length === 0) return `the default; ${found.path} does not exist`;
-    if (last && layers.length < all.length) return `the default; ${last.path} replaces the whole CRI table on 1.x`;
+    if (found.files.length === 0) return `the default, as ${found.path} does not exist`;
+    if (last && layers.length < all.length) return `the default, as ${last.path} replaces the whole CRI table on 1.x`;
     const place = layerWith(["containerd", "runtimes", name])?.path ?? found.path;
     const stray = documents.find((file) => /^[^#\n]*(SystemdCgroup|systemd_cgroup)\s*=\s*true/m.test(file.text));
-    const hint = stray && `; ${placeOf(stray, /(SystemdCgroup|systemd_cgroup)\s*=\s*true/)} does not apply to it`;
-    return `the default; ${place} has no SystemdCgroup for ${name}${hint ?? ""}`;
+    const hint = stray && ` (${placeOf(stray, /(SystemdCgroup|systemd_cgroup)\s*=\s*true/)} does not apply to it)`;
+    return `the default, as ${place} has no SystemdCgroup for ${name}${hint ?? ""}`;
   }
 
   const names = layers.flatMap(({ table, base }) => Object.keys(tableAt(table, [...base, "containerd", "runtimes"])));
@@ -67,6 +67,7 @@ export function readContainerd(found: ContainerdFiles): ContainerdReading | { pr
       driver: setting && key && get(setting.table, key) === true ? "systemd" : "cgroupfs",
       source: setting && key ? placeOfKey(setting, key) : unsetReason(name),
       file: home.path,
+      hasType: text([...handler, "runtime_type"]) !== undefined,
       table: header(optionsOf(home)),
     };
   }

@@ -2,7 +2,7 @@ import type { Problem } from "../../core/problem.js";
 
 /** A log line without its header and escapes. A long one loses its middle, since Go puts the cause last. */
 export function decisive(line: string): string {
-  const error = /\b(?:err|error)="((?:[^"\\]|\\.)*)"/.exec(line)?.[1];
+  const error = /\b(?:err=|error=|error":)"((?:[^"\\]|\\.)*)"/.exec(line)?.[1];
   const text = (error ?? line.replace(/^[EFWI]\d{4} \S+ +\d+ \S+\] /, ""))
     .replace(/\\+"/g, '"')
     .replace(/rpc error: code = \w+ desc = |, path: &TypeMeta.*/g, "")
@@ -27,7 +27,7 @@ export function pullFailed(line: string): Problem {
   return {
     code: "image-pull",
     what: `The image ${image ?? "of a system pod"} cannot be pulled.`,
-    cause: reason < 0 ? text : text.slice(reason),
+    cause: reason < 0 ? text : text.slice(reason).replace(/"$/, ""),
     next: "Check that the registry has the image and that the host reaches it (registry_mirrors, https_proxy), then run kubebed up.",
   };
 }
@@ -111,4 +111,4 @@ export function lastingKubeletExit(line: string): Problem | undefined {
 
 /** What a slow host, or one that has just booted, logs on its way to health. */
 export const passing =
-  /deadline exceeded|timed? ?out|cancell?ed|connection (refused|reset)|leader ?election|\bEOF\b|forbidden|unavailable|PostStartHook|is reserved for|not yet/i;
+  /deadline exceeded|timed? ?out|cancell?ed|connection (refused|reset)|leader ?election|\bEOF\b|forbidden|unavailable|PostStartHook|unable to handle|not yet/i;

@@ -15,7 +15,7 @@ export interface LogLine {
   text: string;
 }
 
-/** One run of a control-plane container that has been restarted. */
+/** The latest run of a control-plane container that the kubelet holds in a back-off. */
 export interface Attempt {
   /** The log, `/var/log/pods/NAMESPACE_POD_UID/CONTAINER/N.log`. */
   path: string;
@@ -25,7 +25,7 @@ export interface Attempt {
 
 export interface Sample {
   now: number;
-  /** When containerd last started, or the kubelet's settings last changed: what was logged before is history. */
+  /** When containerd last started, or a kubelet setting or manifest changed: what was logged before is history. */
   changedAt: number;
   journal: LogLine[];
   attempts: Attempt[];
@@ -52,9 +52,11 @@ const fatalLines = [
 
 const node = sh`
 printf -v now '%(%s)T' -1; say now '' "$now"
-say changed '' "$(stat -c %.3Y ${containerdSocket} /var/lib/kubelet/{config.yaml,kubeadm-flags.env} 2>/dev/null)"
-say journal '' "$(timeout 10 journalctl -qb -o short-unix --since "@$((now - 45))" -t kubelet -t containerd |
-  grep -aE ${journalLines} | tail -n 100)"
+say changed '' "$(stat -c %.3Y ${containerdSocket} /var/lib/kubelet/{config.yaml,kubeadm-flags.env} \
+  /etc/kubernetes/manifests/*.yaml 2>/dev/null)"
+journal=$(timeout 10 journalctl -qb -o short-unix --since "@$((now - 45))" -t kubelet -t containerd |
+  grep -aE ${journalLines} | tail -n 100)
+say journal '' "$journal"
 if [[ ! -S ${containerdSocket} ]]; then say runtime-state '' "$(systemctl show containerd -p SubState)"; fi
 for file in /var/lib/containerd/io.containerd.content.v1.content/ingest/*; do say downloading '' yes; break; done
 for file in /sys/fs/cgroup/{,memory/}{,system.slice/,system.slice/containerd.service/}*.slice:cri-containerd:*; do
@@ -63,15 +65,13 @@ for file in /sys/fs/cgroup/{,memory/}{,system.slice/,system.slice/containerd.ser
   break
 done`;
 
-/** A changed manifest gives the pod a new folder, so only each container's newest folder is read. */
+/** Logs of earlier clusters and manifests stay on disk, so only each container's newest is read. */
 const staticPods = sh`
 for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  [[ $journal == *"restarting failed container=$name "* ]] || continue
   newest=
-  for folder in /var/log/pods/kube-system_"$name"-*/"$name"; do [[ $folder -nt $newest ]] && newest=$folder; done
-  [[ $newest ]] || continue
-  logs=("$newest"/*.log)
-  [[ \${logs[*]} == "$newest/0.log" ]] && continue
-  for file in "\${logs[@]}"; do say attempt "$file" "$(grep -aE -m 5 ${fatalLines} "$file")"; done
+  for file in /var/log/pods/kube-system_"$name"-*/"$name"/*.log; do [[ $file -nt $newest ]] && newest=$file; done
+  [[ $newest ]] && say attempt "$newest" "$(grep -aE ${fatalLines} "$newest" | tail -n 5)"
 done`;
 
 /** The kernel completes a TCP handshake however busy the server is, so a failure is never just slowness. */

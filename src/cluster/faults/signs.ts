@@ -6,6 +6,8 @@ import type { Attempt, LogLine, Sample } from "./sample.js";
 export interface Sign {
   problem: Problem;
   patience: number;
+  /** Names one crash. Such a sign counts only when the same container has crashed for such a reason twice. */
+  crash?: string;
 }
 
 /** Long enough for a restart that is under way to show. */
@@ -59,7 +61,7 @@ function podFailures(failures: LogLine[]): Sign[] {
   }
   const oom = matching(failures, /can't get final child's PID|oom_score_adj/);
   // The first message alone also comes from a container that was killed as it started.
-  if (oom[0] && (spread(oom) >= 5 || matching(oom, /oom_score_adj/).length > 0)) {
+  if (oom[0] && (oom.length >= 4 || spread(oom) >= 5 || matching(oom, /oom_score_adj/).length > 0)) {
     const problem = {
       code: "oom-score",
       what: "runc cannot start pods; this happens where a host may not lower a process's OOM score.",
@@ -106,22 +108,23 @@ function pulls(failures: LogLine[], containerd: LogLine[], sample: Sample): Sign
   return [{ problem: pullFailed(last.text), patience: spread(unreachable) >= 8 ? 0 : 14 }];
 }
 
-function crashLoop(attempts: Attempt[], failures: LogLine[], since: number): Sign[] {
-  const runs = attempts.toSorted((a, b) => a.path.localeCompare(b.path, "en", { numeric: true })).slice(-2);
-  const [before, last] = runs.map(({ fatal }) => (fatal.some(({ text }) => passing.test(text)) ? undefined : fatal[0]));
-  const [, uid = "", name = ""] = /_([^_/]+)\/([^/]+)\/\d+\.log$/.exec(runs[1]?.path ?? "") ?? [];
-  if (before === undefined || last === undefined) return [];
+function crashLoop({ path, fatal }: Attempt, failures: LogLine[], since: number): Sign[] {
+  const [, uid = "", name = ""] = /_([^_/]+)\/([^/]+)\/\d+\.log$/.exec(path) ?? [];
+  const [exit] = fatal;
+  const isBackingOff = matching(failures, /CrashLoopBackOff/).some(({ text }) => text.includes(uid));
+  if (exit === undefined || !isBackingOff) return [];
   // A loop that began earlier may be in a long back-off. Only a bad flag is sure to be there still.
-  const isStuck = /flag|feature gate/.test(last.text) && failures.some(({ text }) => text.includes(uid));
-  if (last.time < since && !isStuck) return [];
-  if (/address already in use/.test(last.text)) return [{ problem: portTaken(last.text, name), patience: settle }];
+  const isBadFlag = /\bflags?\b|feature gate/.test(exit.text);
+  if (!isBadFlag && (exit.time < since || fatal.some(({ text }) => passing.test(decisive(text))))) return [];
+  if (/address already in use/.test(exit.text)) return [{ problem: portTaken(exit.text, name), patience: settle }];
   const problem = {
     code: "control-plane-crash",
     what: `${name} exits at every start.`,
-    cause: `${decisive(last.text)} (${runs[1]?.path})`,
+    cause: `${decisive(exit.text)} (${path})`,
     next: "Correct the setting that it names (feature_gates, kubeadm_patches) and run kubebed up.",
   };
-  return [{ problem, patience: settle }];
+  const isCertain = isBadFlag || /invalid|unknown|no such file|must |--\w/i.test(decisive(exit.text));
+  return [isCertain ? { problem, patience: settle } : { problem, patience: 0, crash: path }];
 }
 
 function silentMismatch({ drivers }: Sample): Sign[] {
@@ -142,16 +145,11 @@ export function signsIn(sample: Sample, start: number): Sign[] {
   const kubelet = recent.filter(({ program }) => program === "kubelet");
   const containerd = recent.filter(({ program }) => program === "containerd");
   const failures = matching(kubelet, /Error syncing pod/).filter(({ pid }) => pid === kubelet.at(-1)?.pid);
-  const byContainer = new Map<string, Attempt[]>();
-  for (const attempt of sample.attempts) {
-    const folder = attempt.path.replace(/[^/]*$/, "");
-    byContainer.set(folder, [...(byContainer.get(folder) ?? []), attempt]);
-  }
   return [
     ...kubeletExit(kubelet, sample),
     ...silentMismatch(sample),
     ...podFailures(failures),
     ...pulls(failures, containerd, sample),
-    ...[...byContainer.values()].flatMap((attempts) => crashLoop(attempts, failures, since)),
+    ...sample.attempts.flatMap((attempt) => crashLoop(attempt, failures, since)),
   ];
 }

@@ -65,7 +65,7 @@ export function configuredKubeletDriver({ args, files }: KubeletSettings): Evide
   if (flag) return evidenceOf(flag, `the flag --cgroup-driver=${flag}`);
   const field = kubeletField(files, "cgroupDriver");
   if (field) return evidenceOf(field.value, field.source);
-  return { driver: "cgroupfs", source: `the default; ${files[0]?.path ?? "the command line"} sets no driver` };
+  return { driver: "cgroupfs", source: `the default, as ${files[0]?.path ?? "the command line"} sets no driver` };
 }
 
 export interface RunningKubelet extends KubeletSettings {
