@@ -1,4 +1,5 @@
 // Runs one command as a process: signals, output and the exit code.
+import { setMaxListeners } from "node:events";
 import type { Outcome, RunEvent } from "../core/events.js";
 import { exitCodes, interrupted, KubebedError, type Problem } from "../core/problem.js";
 import { redact } from "../core/redact.js";
@@ -34,6 +35,8 @@ export async function execute({ command, flags, args }: Invocation): Promise<voi
   const live = Boolean(screen.isTTY) && screen === stdout && !flags.verbose && process.env.TERM !== "dumb";
   const progress = await openProgress(screen, { live, verbose: flags.verbose });
   const stop = new AbortController();
+  // Every host listens to it.
+  setMaxListeners(0, stop.signal);
   const shown = new Set<string>();
   const secrets: string[] = [];
   const completed = (problem: Problem): Problem => ({

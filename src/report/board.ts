@@ -75,7 +75,7 @@ export function createBoard(paint: Paint, clock: () => number = () => performanc
         case "task-output":
         case "step-output": {
           const activity = (event.type === "task-output" ? tasks : lane?.active)?.get(event.id);
-          if (activity && event.line.trim()) activity.output = oneLine(event.line.slice(0, 500));
+          if (activity && event.line.trim()) activity.output = oneLine(event.line.slice(0, 100));
           return;
         }
         case "step-started":

@@ -15,7 +15,25 @@ interface Scene {
 
 /** A Listr has a fixed set of tasks and holds back all other output, so each change of either needs a new one. */
 async function openScene(rows: string[]): Promise<Scene> {
-  const { Listr } = await import("listr2");
+  const { DefaultRenderer, Listr } = await import("listr2");
+  // listr2 redraws every row for each change to any row, which with many hosts starves the run itself.
+  class PacedRenderer extends DefaultRenderer {
+    #frame: NodeJS.Timeout | undefined;
+    #pauseMs = 0;
+
+    override update(): void {
+      this.#frame ??= setTimeout(() => {
+        this.#frame = undefined;
+        this.#pauseMs = frameMs;
+        super.update();
+      }, this.#pauseMs);
+    }
+
+    override end(): void {
+      clearTimeout(this.#frame);
+      super.end();
+    }
+  }
   const tasks: Scene["tasks"] = [];
   let end = (): void => {};
   const ended = new Promise<void>((resolve) => {
@@ -32,6 +50,7 @@ async function openScene(rows: string[]): Promise<Scene> {
     {
       concurrent: true,
       registerSignalListeners: false,
+      renderer: PacedRenderer,
       rendererOptions: { clearOutput: true, formatOutput: "truncate" },
     },
   ).run();
@@ -64,7 +83,7 @@ export function liveProgress(stream: NodeJS.WriteStream): Progress {
     height = rows.length;
     if (height > 0 && performance.now() - opened >= firstFrameMs) scene ??= await openScene(rows);
     scene?.tasks.forEach((task, index) => {
-      task.title = rows[index] ?? "";
+      if (task.title !== rows[index]) task.title = rows[index] ?? "";
     });
   }
 

@@ -78,9 +78,11 @@ export function everydayCases(bed) {
     for (const host of hosts)
       expect((await imagesOn(host)).split("\n")).toEqual(expect.arrayContaining(["docker.io/library/tiny:latest", id]));
     expect(await bed.json("load", at("tiny.tar"))).toMatchObject({ code: 0, changed: 0 });
-    const rebuilt = dockerArchive(at("tiny.tar.gz"), ["tiny:latest"], "second");
+    dockerArchive(at("tiny.tar.gz"), ["tiny:latest"], "second");
     expect(await bed.json("load", at("tiny.tar.gz"))).toMatchObject({ code: 0, changed: 3 });
-    expect(await imagesOn("w2")).toContain(rebuilt);
+    const peek = `dir=$(mktemp -d); ctr -n k8s.io images mount docker.io/library/tiny:latest $dir >/dev/null
+      cat $dir/hello.txt; ctr -n k8s.io images unmount --rm $dir >/dev/null`;
+    expect((await bed.on("w2", peek)).trim()).toBe("second");
   });
 
   test.each([

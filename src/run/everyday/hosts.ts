@@ -1,7 +1,7 @@
 // What the everyday commands share: doing one thing on many hosts, where one host's failure spares the others.
 import pLimit from "p-limit";
 import type { HostReport, Outcome, StepReport } from "../../core/events.js";
-import { interrupted, KubebedError, type Problem } from "../../core/problem.js";
+import { interrupted, KubebedError } from "../../core/problem.js";
 import type { HostSpec } from "../../core/spec.js";
 import type { Project } from "../project.js";
 import { type Connection, defaultForks, withSession } from "../session.js";
@@ -72,12 +72,13 @@ export async function onEachHost<Extra = object>(
     emit({ type: "lanes", steps: Object.fromEntries(connections.map(({ spec }) => [spec.name, stepsEach])) });
     const lanes = pLimit(project.options.forks ?? defaultForks).map(connections, runLane);
     const reports = await unlessInterrupted(project, lanes);
+    const found = errors.flatMap((error) => error.problems);
     const kinds = errors.map(({ kind }) => kind);
     return {
       ok: errors.length === 0,
       changed: reports.flatMap(([, { steps }]) => steps).filter(({ status }) => status === "changed").length,
       hosts: Object.fromEntries(reports),
-      problems: errors.flatMap((error): Problem[] => error.problems),
+      problems: hosts.flatMap(({ name }) => found.filter(({ host }) => host === name)),
       failure: kinds.includes("failed") ? "failed" : kinds[0],
     };
   });

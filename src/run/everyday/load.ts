@@ -17,17 +17,23 @@ import type { ArchivedImage, ImageArchive } from "./image-archive.js";
 import { archiveFor } from "./image-source.js";
 import { counted, listed } from "./words.js";
 
+const ctr = sh`ctr --address ${containerdSocket} -n k8s.io images`;
+
 /** Field 1 of a protobuf message. Two bytes of length cover any image name. */
 function firstField(content: Buffer): Buffer {
   return Buffer.concat([Buffer.from([0x0a, (content.length & 0x7f) | 0x80, content.length >> 7]), content]);
 }
 
-/** Asks CRI, as the kubelet would, and prints the image's id first. Hosts often have no crictl. */
+/**
+ * Asks CRI, as the kubelet would, and prints the image's id first. Hosts often have no crictl.
+ * CRI also lists an image whose import failed or was cut off while unpacking, so that is ruled out before.
+ */
 function imageIdScript(name: string): Script {
   const message = firstField(firstField(Buffer.from(name)));
   const frame = Buffer.concat([Buffer.alloc(5), message]);
   frame.writeUInt32BE(message.length, 1);
-  return sh`base64 -d <<<${frame.toString("base64")} |
+  return sh`[[ $(${ctr} check --quiet ${`name==${JSON.stringify(name)}`}) ]] || exit
+base64 -d <<<${frame.toString("base64")} |
   curl -s --max-time 10 --http2-prior-knowledge --unix-socket ${containerdSocket} -H content-type:application/grpc \
     -H te:trailers --data-binary @- http://localhost/runtime.v1.ImageService/ImageStatus |
   grep -aoE 'sha256:[0-9a-f]{64}'`;
@@ -39,7 +45,6 @@ async function missingImages(shell: Shell, images: ArchivedImage[]): Promise<Arc
 }
 
 function importScript({ images, baseName }: ImageArchive, file: string): Script {
-  const ctr = sh`ctr --address ${containerdSocket} -n k8s.io images`;
   return lines(
     sh`file=${file}; trap 'rm -f "$file"' EXIT`,
     // containerd 2 imports through its transfer service by default, which names images by other rules; 1.6 has no flag.

@@ -16,9 +16,10 @@ export function tarOf(files) {
   return Buffer.concat([...blocks, Buffer.alloc(1024)]);
 }
 
+const architecture = process.arch === "x64" ? "amd64" : process.arch;
+
 function imageParts(content) {
   const layer = tarOf({ "hello.txt": content });
-  const architecture = process.arch === "x64" ? "amd64" : process.arch;
   const rootfs = { type: "layers", diff_ids: [`sha256:${sha256(layer)}`] };
   return { layer, config: JSON.stringify({ architecture, os: "linux", config: {}, rootfs }) };
 }
@@ -48,6 +49,7 @@ export function ociArchive(path, annotations, content = "hello", { nested = fals
   const layers = [blob("layer.v1.tar", layer)];
   let top = document("manifest.v1+json", { config: blob("config.v1+json", config), layers });
   const unsaved = { ...top, digest: `sha256:${"0".repeat(64)}`, platform: { os: "linux", architecture: "s390x" } };
-  if (nested) top = document("index.v1+json", { manifests: [top, unsaved] });
+  if (nested)
+    top = document("index.v1+json", { manifests: [{ ...top, platform: { os: "linux", architecture } }, unsaved] });
   return write(path, { ...files, "index.json": { schemaVersion: 2, manifests: [{ ...top, annotations }] } }, config);
 }
