@@ -61,7 +61,12 @@ export async function run(script: Script, options: RunOptions): Promise<string> 
     "-c",
     text,
   ]}`.run();
-  const stop = () => child.child?.kill();
+  // zx ends the script's children too. Those that run as root are out of reach, but get the terminal's own signal.
+  const stop = async () => {
+    try {
+      await child.kill();
+    } catch {}
+  };
   signal?.addEventListener("abort", stop);
   for (const stream of onLine ? [child.stdout, child.stderr] : []) {
     stream.on("data", (chunk) => {

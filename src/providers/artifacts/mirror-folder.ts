@@ -22,6 +22,8 @@ interface Contents {
   artifacts: Artifacts;
   /** Images and sets of Debian packages that are complete. */
   complete: string[];
+  /** With artifacts=packages: the versions that were built, by those that the inventory asked for. */
+  built?: Record<string, Versions>;
 }
 
 export interface Filled {
@@ -119,14 +121,22 @@ export async function fillMirror(context: ProviderContext, directory: string, ar
     contents.complete.push(...keys);
     await writeAtomic(contentsFile, `${JSON.stringify(contents, null, 2)}\n`);
   };
-  const collect = contents.artifacts === "packages" ? fromPackages : fromUpstream;
-  const { images, versions } = await collect(context, files, arches);
+  const closed = contents.artifacts === "packages";
+  const asked = JSON.stringify([spec.versions, spec.exactVersions, spec.sandboxRelease, arches]);
+  const earlier = contents.built?.[asked];
+  const { images, versions } = earlier
+    ? { images: [], versions: earlier }
+    : await (closed ? fromPackages : fromUpstream)(context, files, arches);
   await record();
 
   const keyOf = (image: ImageCopy) => `${image.registry}/${image.path} ${arches.toSorted()}`;
   const storage = join(directory, "registry");
   const missing = images.filter((image) => !contents.complete.includes(keyOf(image)) || !existsSync(storage));
   await copyImages(context, storage, missing, (image) => record(keyOf(image)));
+  if (closed) {
+    contents.built = { ...contents.built, [asked]: versions };
+    await record();
+  }
 
   const index = join(files, "debian", spec.sandboxRelease, "Packages");
   const extra = [...new Set(spec.hosts.flatMap((host) => host.extraPackages))].sort();
@@ -135,6 +145,6 @@ export async function fillMirror(context: ProviderContext, directory: string, ar
     if (hasApt()) await addPackages(context, index, files, arches).then(() => record(packagesKey));
     else context.emit({ type: "note", text: "This machine has no apt, so the mirror gets no Debian packages." });
   }
-  const registries = [...new Set(images.map((image) => image.registry))];
+  const registries = closed ? [builtRegistry] : [...new Set(images.map((image) => image.registry))];
   return { artifacts: contents.artifacts, versions, registries, hasPackages: existsSync(index) };
 }

@@ -88,7 +88,8 @@ export async function startHub(sandbox: Sandbox, record: SandboxRecord): Promise
   await writeAtomic(programFile(sandbox), program);
   const start = sh`
     cd /
-    ulimit -n "$(ulimit -Hn)"
+    # sudo may close its terminal before setsid has run.
+    trap '' HUP
     env -i PATH="$PATH" setsid ${process.execPath} ${programFile(sandbox)} >${sandbox.dir}/hub.log 2>&1 </dev/null &
     echo $!`;
   const pid = Number(await run(start, { root: true, purpose: "start the sandbox's network" }));

@@ -26,7 +26,6 @@ import {
   readRecord,
   type Sandbox,
   type SandboxRecord,
-  sandboxesDir,
   writeRecord,
 } from "./record.js";
 import { prepareKernel, refuseOtherSystems } from "./workstation.js";
@@ -53,12 +52,12 @@ async function makeFolder(sandbox: Sandbox): Promise<void> {
   if (existsSync(`${key}.pub`)) return;
   const owner = `${process.getuid?.()}:${process.getgid?.()}`;
   const script = sh`
-    mkdir -p ${sandboxesDir}
-    mkdir -p -m 700 ${sandbox.dir}
+    mkdir -p ${sandbox.dir}
     cd ${sandbox.dir}
+    chown ${owner} .; chmod 700 .
     rm -f new new.pub
     ssh-keygen -q -t ed25519 -N '' -C kubebed-sandbox -f new
-    chown ${owner} . new new.pub
+    chown ${owner} new new.pub
     mv new key; mv new.pub key.pub`;
   await run(script, { root: true, purpose: `create ${sandbox.dir}` });
 }

@@ -1,0 +1,30 @@
+# Proves artifacts=upstream against the official downloads. The runner has no micromamba, so the tests use them too.
+name: upstream
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  sandbox:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    env:
+      KUBEBED_TEST_UPSTREAM: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+          cache: npm
+      - run: npm ci
+      - run: npm start -- -e artifacts=upstream
+      - run: node dist/kubebed.js destroy --yes
+      - run: npm test

@@ -1,0 +1,216 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, readlinkSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { afterAll, afterEach, describe, expect, test } from "vitest";
+import { $ } from "zx";
+import { downloadNames, downloadOf } from "../../src/cluster/downloads.js";
+import { nativeArchitecture } from "../../src/providers/artifacts/apt.js";
+import { needTools } from "../../src/providers/artifacts/tools.js";
+import { sandboxHub, sandboxProvider, stopSandboxHost } from "../../src/providers/sandbox/index.js";
+import { alive, readRecord, sandboxOf } from "../../src/providers/sandbox/record.js";
+import { contextFor } from "../providers/sandbox/context.js";
+import { artifacts, on, sudo, withoutPackages } from "./sandbox-tools.js";
+
+const root = mkdtempSync(join(tmpdir(), "kubebed-sandbox-"));
+const child = ["--import", "tsx", "test/e2e/sandbox-child.ts"];
+const used = new Set<string>();
+
+async function sandbox(folder: string, hosts: string[], variables = {}) {
+  used.add(folder);
+  const context = await contextFor(join(root, folder), hosts, { artifacts, ...variables });
+  const provider = sandboxProvider(context);
+  const names = context.spec.hosts.map((host) => host.name);
+  const states = async () => (await provider.find()).machines.map((machine) => machine.state);
+  return { context, provider, states, up: () => provider.up(names) };
+}
+
+async function leftovers(folder: string): Promise<string[]> {
+  const { id, dir } = sandboxOf(join(root, folder));
+  const quiet = $({ nothrow: true, quiet: true });
+  const found = [
+    await quiet`find /sys/fs/cgroup -name ${`*${id}*`}`,
+    // The brackets keep the search from finding its own command line.
+    await quiet`grep -ls ${`[${id[0]}]${id.slice(1)}`} /proc/[0-9]*/{cmdline,mountinfo}`,
+  ];
+  return [...found.flatMap((output) => output.stdout.split("\n")), existsSync(dir) ? dir : ""].filter(Boolean);
+}
+
+const workstation = async () =>
+  (await $`ip -br link; ip route; ip -6 route; cat /proc/sys/net/ipv4/ip_forward /proc/sys/vm/overcommit_memory`)
+    .stdout;
+
+afterEach(async () => {
+  for (const folder of used) await (await sandbox(folder, ["cp1"])).provider.destroy();
+  used.clear();
+});
+afterAll(() => rmSync(root, { recursive: true }));
+
+test("hosts are distinct, reach each other in both families, and leave the workstation as it was", async () => {
+  const { up, provider, context } = await sandbox("basic", [
+    "cp1",
+    `Worker_${"x".repeat(70)} node_ip=10.213.0.77 node_name=w`,
+  ]);
+  const before = await workstation();
+  const { machines } = await up();
+  const [cp, worker] = machines;
+  expect(machines.map((machine) => machine.nodeIps)).toEqual([
+    ["10.213.0.10", "fd00:213::10"],
+    ["10.213.0.77", "fd00:213::11"],
+  ]);
+  expect(worker.api).toBeUndefined();
+  const identity = "sudo cat /etc/machine-id /etc/ssh/ssh_host_ed25519_key.pub; hostname";
+  const facts = await Promise.all(machines.map((machine) => on(machine, identity)));
+  expect(new Set(facts.flatMap((text) => text.split("\n"))).size).toBe(6);
+  expect(await on(cp, "python3 -c 'import apt'; sudo systemctl is-system-running --wait")).toBe("running");
+  for (const address of worker.nodeIps ?? []) {
+    expect(await on(cp, `head -c 7 </dev/tcp/${address}/22`)).toBe("SSH-2.0");
+  }
+
+  await on(cp, "sudo systemd-run python3 -m http.server -d /etc 6443");
+  const api = `http://${cp.api?.host}:${cp.api?.port}/hostname`;
+  await expect.poll(async () => (await fetch(api)).text(), { timeout: 20_000 }).toBe("cp1\n");
+  const hub = await sandboxHub(context);
+  expect((await $`${sudo} nsenter --net=${hub.netns} ip -br address show br0`).stdout).toContain(hub.address);
+  expect(await workstation()).toBe(before);
+  expect(readFileSync("/proc/self/mountinfo", "utf8")).not.toContain(sandboxOf(context.stateDir).id);
+
+  expect(await leftovers("basic")).not.toEqual([]);
+  await provider.destroy();
+  expect(await leftovers("basic")).toEqual([]);
+  expect(() => readlinkSync(hub.netns)).toThrow();
+});
+
+test("a host keeps its disk, addresses and port through a freeze, a power cut, a reboot and the hub's death", async () => {
+  const { up, provider, states, context } = await sandbox("power", ["cp1", "w1"]);
+  const first = await up();
+  const worker = first.machines[1];
+  await on(worker, "echo kept >note");
+  const comesBack = async (expected: string[]) => {
+    await expect.poll(states, { timeout: 60_000 }).toEqual(expected);
+    expect(await up()).toEqual(first);
+    expect(await on(worker, "cat note")).toBe("kept");
+  };
+
+  await provider.suspend(["cp1", "w1"]);
+  await provider.resume(["cp1"]);
+  await comesBack(["running", "suspended"]);
+  await stopSandboxHost(context, "w1");
+  await comesBack(["running", "stopped"]);
+  await on(worker, "sudo systemd-run --on-active=0.2 --timer-property=AccuracySec=10ms systemctl reboot");
+  await comesBack(["running", "stopped"]);
+  const record = await readRecord(sandboxOf(context.stateDir));
+  await $`${sudo} kill -KILL ${record?.hub?.pid}`;
+  await comesBack(["stopped", "stopped"]);
+  expect(record?.hosts.filter((host) => alive(host.init))).toEqual([]);
+
+  await provider.suspend(["w1"]);
+  await provider.destroy();
+  expect(await leftovers("power")).toEqual([]);
+});
+
+test("hosts come and go without moving the others, and a re-created one passes the host key check", async () => {
+  const three = await sandbox("grow", ["cp1", "w1", "w2"]);
+  const [cp, w1, w2] = (await three.up()).machines;
+  await on(w1, "touch old");
+  await three.provider.destroy(["w1"]);
+  expect(await three.states()).toEqual(["running", "absent", "running"]);
+  await expect(on(w1, "true")).rejects.toThrow(/refused/);
+
+  const { machines } = await (await sandbox("grow", ["cp1", "w2", "w1"])).up();
+  expect(machines.slice(0, 2)).toEqual([cp, w2]);
+  expect(await on(machines[2], "ls")).toBe("");
+});
+
+test("two sandboxes run side by side, two runs share one, and a deleted state folder loses nothing", async () => {
+  mkdirSync(join(root, "left"));
+  const [left, twin, right] = await Promise.all(["left", "left", "right"].map((name) => sandbox(name, ["cp1"])));
+  const [a, sameAsA, b] = await Promise.all([left.up(), twin.up(), right.up()]);
+  expect(sameAsA).toEqual(a);
+  await on(a.machines[0], "touch left");
+  expect(await on(b.machines[0], "ls")).toBe("");
+
+  rmSync(join(root, "left"), { recursive: true });
+  const again = await sandbox("left", ["cp1"]);
+  expect(await again.up()).toEqual(a);
+  expect(again.context.events).toEqual([]);
+  await again.provider.destroy();
+  expect(await leftovers("left")).toEqual([]);
+  expect(await on(b.machines[0], "hostname")).toBe("cp1");
+});
+
+test.each([
+  { delay: 20, group: true, next: "destroy" },
+  { delay: 150, group: false, next: "destroy" },
+  { delay: 350, group: true, next: "destroy" },
+  { delay: 350, group: false, next: "up" },
+  { delay: 600, group: true, next: "up" },
+])("$next recovers from an up killed after $delay ms (its children too: $group)", async ({ delay, group, next }) => {
+  const { up, provider, context } = await sandbox("killed", ["cp1", "w1"]);
+  const run = spawn(process.execPath, [...child, "up", context.stateDir], { detached: true });
+  const exited = once(run, "exit");
+  await once(run.stdout, "data");
+  await sleep(delay);
+  if (run.exitCode === null) await $({ nothrow: true })`${sudo} kill -KILL -- ${group ? -run.pid : run.pid}`;
+  await exited;
+  if (next === "up") expect(await on((await up()).machines[1], "hostname")).toBe("w1");
+  await provider.destroy();
+  expect(await leftovers("killed")).toEqual([]);
+});
+
+test("with artifacts=upstream hosts reach a mirror on the workstation's loopback", async () => {
+  const { up, provider, context } = await sandbox("out", ["cp1"]);
+  // The closed namespace can neither build the host image nor install anything.
+  await up();
+  await provider.destroy();
+  await needTools(context, ["slirp4netns"]);
+  const cache = `XDG_CACHE_HOME=${process.env.XDG_CACHE_HOME ?? join(process.env.HOME, ".cache")}`;
+  const closed = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"];
+  const output = await $`${sudo} env ${cache} ${closed} ${process.execPath} ${child} way-out ${context.stateDir}`;
+  expect(output.json()).toEqual({
+    fetched: ["mirror has /cp1", "mirror has /w1"],
+    githubUrl: "https://github.com",
+    versions: {},
+  });
+  expect(await leftovers("out")).toEqual([]);
+});
+
+describe.skipIf(withoutPackages)("artifacts=packages (needs micromamba)", () => {
+  test("a running sandbox gains a new Kubernetes version and extra packages, and has no way out", async () => {
+    await (await sandbox("served", ["cp1"], { kubernetes_version: "1.33.4" })).up();
+    const later = await sandbox("served", ["cp1"], { kubernetes_version: "1.34.3", extra_packages: ["tree"] });
+    const { machines, sources, versions } = await later.up();
+    const [host] = machines;
+    const all = { ...later.context.spec.versions, ...versions };
+    for (const name of downloadNames({ containerdSource: "upstream" }, all)) {
+      const { source, path, checksumPath } = downloadOf(name, all, nativeArchitecture);
+      const digest = await on(host, `curl -fsS ${sources?.[source]}/${path} | sha256sum`);
+      expect(await on(host, `curl -fsS ${sources?.[source]}/${checksumPath}`)).toContain(digest.slice(0, 64));
+    }
+    const registry = sources?.registryMirrors?.["registry.k8s.io"]?.[0];
+    for (const image of [
+      "kube-proxy/manifests/v1.33.4",
+      "kube-proxy/manifests/v1.34.3",
+      "kubebed/busybox/manifests/1",
+    ]) {
+      expect(JSON.parse(await on(host, `curl -fsS ${registry}/v2/${image}`)).layers).not.toEqual([]);
+    }
+    const install = "sudo apt-get -qq update && sudo apt-get -qq install tree >/dev/null && tree --version";
+    expect(await on(host, install)).toMatch(/^tree v/);
+    await on(host, "apt-get -s install containerd runc containernetworking-plugins ipvsadm nftables docker.io ufw");
+    const hub = await sandboxHub(later.context);
+    expect((await $`${sudo} nsenter --net=${hub.netns} ip route show default`).stdout).toBe("");
+  });
+
+  test.each([
+    [{ containerd_version: "2.0.1" }, /Debian, which has 2\./],
+    [{ kubernetes_version: "1.33.1" }, /conda-forge has .*1\.33\.4/],
+    [{ kubernetes_version: "1.30.3" }, /needs crictl/],
+    [{ extra_packages: ["no-such-package"] }, /Unable to locate package no-such-package/],
+  ])("%j is refused before any host exists", async (variables, message) => {
+    await expect((await sandbox("refused", ["cp1"], variables)).up()).rejects.toThrow(message);
+    expect(await leftovers("refused")).toEqual([]);
+  });
+});
