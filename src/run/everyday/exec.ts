@@ -41,7 +41,9 @@ export function exec(
         next: "kubebed inventory --graph",
       });
     const seconds = options.timeout ?? defaultSeconds;
-    const script = sh`cd ~ 2>/dev/null; exec bash -c -- ${commandLine(options.command)}`;
+    // A request has a process group of its own, which would outlive the connection's shell ($$) after Ctrl-C.
+    const script = sh`(tail --pid=$$ -f /dev/null && kill 0) &>/dev/null &
+cd ~ 2>/dev/null; exec bash -c -- ${commandLine(options.command)}`;
     return onEachHost<Result>(project, {
       hosts,
       become: options.become ?? false,

@@ -53,7 +53,7 @@ export async function onEachHost<Extra = object>(
             emit({ type: "step-started", host, id, summary });
           });
       } catch (error) {
-        if (!(error instanceof KubebedError)) throw error;
+        if (!(error instanceof KubebedError) || project.signal?.aborted) throw error;
         const problems = error.problems.map((problem) => ({ ...problem, host }));
         errors.push(new KubebedError(error.kind, problems));
         lost = error.kind === "unreachable";

@@ -83,9 +83,11 @@ export function ssh(options: SshOptions): Promise<Outcome<HostReport & Partial<R
     const command = options.command?.length ? [commandLine(options.command)] : [];
     const terminal = process.stdin.isTTY && process.stdout.isTTY && !options.capture ? ["-t"] : [];
     const patience = `ConnectTimeout=${Math.min(options.timeout ?? 20, 60)}`;
+    // A stored password is no better on a second try, and failed tries can lock the account.
+    const tries = password === undefined ? [] : ["-o", "NumberOfPasswordPrompts=1"];
     const start = performance.now();
     const result = await runSsh(
-      ["-F", sshConfig, "-o", patience, ...terminal, "--", host.nodeName, ...command],
+      ["-F", sshConfig, "-o", patience, ...tries, ...terminal, "--", host.nodeName, ...command],
       password === undefined ? {} : await passwordEnvironment(project, password),
       options,
     );
