@@ -5,6 +5,7 @@ const resolve = { alias: { kubebed: fileURLToPath(new URL("src/index.ts", import
 
 export default defineConfig({
   test: {
+    globalSetup: "test/setup.ts",
     projects: [
       {
         resolve,

@@ -34,5 +34,5 @@ api() {
 kube() {
   local server
   api_server || return
-  kubectl --kubeconfig ${adminConf} --server "$server" --cache-dir /run/kubebed/kubectl "$@"
+  kubectl --kubeconfig ${adminConf} --server "$server" --cache-dir /dev/null "$@"
 }`;

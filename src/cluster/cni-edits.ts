@@ -8,8 +8,6 @@ export interface ManifestSettings
   extends Pick<ClusterSpec, "cni" | "podCidrs" | "serviceCidrs" | "ipFamily" | "kubeProxyMode"> {
   /** `host:port`, with IPv6 in brackets. */
   apiEndpoint: string;
-  /** The first control plane's. */
-  nodeIps?: string[];
   /** For each node, the interface that holds its node address. */
   nodeInterfaces: string[];
 }

@@ -68,9 +68,11 @@ export interface Step<Found = unknown> {
   id: string;
   /** Steps whose changes can alter this step's answer. It starts when they have ended. */
   after?: Ref[];
+  /** Steps that must end first, though they cannot alter this step's answer. A plan still decides it. */
+  behind?: Ref[];
   /** Changes with the same key run on one host at a time. */
   serial?: string;
-  /** Runs beside the host's other steps: it waits only for `after`, and only steps that name it wait for it. */
+  /** Runs beside the host's other steps: it waits only for `after` and `behind`, and only steps that name it wait for it. */
   overlap?: boolean;
   /** Runs on hosts outside `--limit` too, because the selected hosts would not work without it. */
   beyondLimit?: boolean;

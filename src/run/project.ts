@@ -3,10 +3,11 @@ import type { Emit } from "../core/events.js";
 import type { Inventory } from "../core/inventory.js";
 import { KubebedError, type Problem } from "../core/problem.js";
 import type { Provider, ProviderContext } from "../core/provider.js";
-import type { ClusterSpec, HostSpec } from "../core/spec.js";
+import type { HostSpec } from "../core/spec.js";
 import { matchHosts } from "../inventory/pattern.js";
 import { existingHosts } from "../providers/existing.js";
 import { clusterSpec, looseSpec } from "../settings/cluster.js";
+import { applyLock, type Lock, readLock } from "../settings/lockfile.js";
 import type { Options } from "./options.js";
 import { inventorySources, readInventory, rememberSources } from "./sources.js";
 
@@ -18,6 +19,8 @@ export interface Project extends ProviderContext {
   /** The hosts inside `--limit`. */
   selected: HostSpec[];
   provider: Provider;
+  /** The lock file's entry for this cluster, already applied to `spec`, and where the inventory departs from it. */
+  locked?: { lock: Lock; changes: Problem[] };
   warn(problem: Problem): void;
 }
 
@@ -57,13 +60,22 @@ export async function loadProject(options: Options, emit: Emit, loose = false): 
   const sources = await inventorySources(options, cwd);
   const inventory = await readInventory(sources, options, cwd);
   inventory.warnings.forEach(warn);
-  const { spec, warnings }: { spec: ClusterSpec; warnings: Problem[] } = await (loose ? looseSpec : clusterSpec)(
-    inventory,
-  );
-  warnings.forEach(warn);
+  const written = await (loose ? looseSpec : clusterSpec)(inventory, cwd);
+  written.warnings.forEach(warn);
+  const lock = loose ? undefined : await readLock(inventory.directory, written.spec.name);
+  const { spec, changes } = lock ? applyLock(written.spec, lock) : { spec: written.spec, changes: [] };
   const selected = options.limit ? await selectHosts({ inventory, spec, cwd, warn }, options.limit) : spec.hosts;
   await rememberSources(sources, cwd);
   const stateDir = resolve(cwd, options.state ?? `.kubebed/${spec.name}`);
   const context = { spec, stateDir, emit, signal: options.signal };
-  return { ...context, options, cwd, inventory, selected, provider: await providerFor(context), warn };
+  return {
+    ...context,
+    options,
+    cwd,
+    inventory,
+    selected,
+    locked: lock && { lock, changes },
+    provider: await providerFor(context),
+    warn,
+  };
 }

@@ -1,0 +1,281 @@
+import {
+  atLeast,
+  blocked,
+  type Cluster,
+  editChange,
+  fail,
+  files,
+  type Host,
+  installed,
+  kube,
+  lines,
+  ok,
+  output,
+  outputLines,
+  packages,
+  type Ref,
+  type Role,
+  type Step,
+  saveOriginal,
+  service,
+  sh,
+  stampPath,
+  step,
+  succeeds,
+  uninstall,
+  unitState,
+} from "kubebed";
+import { cniBinDir } from "./binaries.js";
+import { erased, faults } from "./refs.js";
+
+export const cniConfDir = "/etc/cni/net.d";
+const unitPath = "/etc/systemd/system/containerd.service";
+
+const upstreamUnit = `[Unit]
+Description=containerd, installed by kubebed
+After=network.target local-fs.target dbus.service
+
+[Service]
+ExecStart=/usr/local/bin/containerd
+Type=notify
+Delegate=yes
+KillMode=process
+Restart=always
+RestartSec=2
+TimeoutStartSec=300
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+const imageList = (cluster: Cluster) =>
+  sh`kubeadm config images list --kubernetes-version ${`v${cluster.versions.kubernetes}`} --image-repository ${cluster.sources.imageRepository} 2>/dev/null`;
+
+function config(host: Host, cluster: Cluster): Step {
+  const known = kube.pauseImage(cluster);
+  const { user, canLowerOomScore } = host.facts;
+  return step({
+    id: "containerd.config",
+    after: known ? [] : [{ id: "download.kubeadm" }],
+    probes: { found: kube.containerdFiles, listed: output(known ? sh`:` : sh`${imageList(cluster)} | grep /pause:`) },
+    decide({ found, listed }) {
+      const adoption = kube.adoptContainerd(found, {
+        driver: host.cgroupDriver,
+        version: host.containerdSource === "upstream" ? cluster.versions.containerd : undefined,
+        cluster: {
+          pauseImage: known ?? listed,
+          cniBinDir,
+          cniConfDir,
+          restrictOomScore: !canLowerOomScore,
+          registryMirrors: cluster.sources.registryMirrors,
+          // This lets the SSH user run ctr. A group that others share would let them all.
+          socketGid: user.uid !== 0 && user.group === user.name ? user.gid : undefined,
+        },
+      });
+      if ("problem" in adoption) return blocked(adoption.problem);
+      const { edits } = adoption;
+      if (edits.length === 0) return ok;
+      const change = editChange(edits, `configure containerd for the ${host.cgroupDriver} driver`);
+      const forget = edits.some(({ restart }) => restart) && sh`rm -f ${stampPath("containerd")}`;
+      return {
+        ...change,
+        script: lines(
+          forget,
+          edits.map(({ path }) => saveOriginal(path)),
+          change.script,
+        ),
+      };
+    },
+  });
+}
+
+function unit(host: Host, cluster: Cluster): Step {
+  const quoted = (text: string): string => `"${text.replace(/[\\"]/g, "\\$&").replaceAll("%", "%%")}"`;
+  const proxy = Object.entries(kube.proxyVariables(host, cluster)).map(
+    ([name, value]) => `Environment=${quoted(`${name.toUpperCase()}=${value}`)}\n`,
+  );
+  const dropIn = {
+    [`${unitPath}.d/kubebed-proxy.conf`]: proxy.length > 0 ? `[Service]\n${proxy.join("")}` : undefined,
+  };
+  // Only the drop-in can hold a password.
+  return files(
+    "containerd.unit",
+    { ...(host.containerdSource === "upstream" && { [unitPath]: upstreamUnit }), ...dropIn },
+    { mode: proxy.length > 0 ? "0600" : undefined },
+  );
+}
+
+/** Archives that an earlier run unpacked would hide the distribution's programs. */
+function withoutArchives(): Step {
+  return step({
+    id: "containerd.archives",
+    probes: { containerd: installed("containerd"), runc: installed("runc") },
+    decide: ({ containerd, runc }) =>
+      containerd || runc
+        ? {
+            kind: "change",
+            summary: "remove the containerd that came from release archives",
+            script: lines(
+              sh`rm -f ${unitPath} /etc/systemd/system/multi-user.target.wants/containerd.service`,
+              containerd && uninstall("containerd"),
+              runc && uninstall("runc"),
+              sh`systemctl daemon-reload`,
+            ),
+          }
+        : ok,
+  });
+}
+
+function existing(host: Host): Step {
+  return step({
+    id: "containerd.existing",
+    probes: { version: kube.containerdVersion, unit: unitState("containerd") },
+    decide({ version, unit }) {
+      if (version && atLeast(version, "1.6") && unit.loaded) return ok;
+      return blocked({
+        code: "containerd-missing",
+        what: `Cannot use the containerd on ${host.name}.`,
+        cause: `containerd_source is existing, but ${!version ? "none is installed" : unit.loaded ? `${version} is older than 1.6` : "it has no systemd unit"}.`,
+        next: "Set containerd_source to upstream or distro.",
+      });
+    },
+  });
+}
+
+/** Distributions keep the plugins elsewhere, while add-ons install theirs into /opt/cni/bin. containerd reads one folder. */
+function pluginLinks(after: Ref[]): Step {
+  const missing = sh`for path in /usr/{lib,libexec}/cni/*; do [[ ! -x $path || -e ${cniBinDir}/\${path##*/} ]] || echo "$path"; done`;
+  return step({
+    id: "containerd.cni-plugins",
+    after,
+    probes: { missing: outputLines(missing) },
+    decide: ({ missing }) =>
+      missing.length === 0
+        ? ok
+        : {
+            kind: "change",
+            summary: `link the CNI plugins into ${cniBinDir}`,
+            script: sh`mkdir -p ${cniBinDir}; ln -sf ${missing} ${cniBinDir}`,
+          },
+  });
+}
+
+/** A unit can be active with its CRI plugin dead, and a file can be right with the daemon reading another. */
+function confirmed(host: Host, cluster: Cluster, after: Ref[]): Step {
+  return step({
+    id: "containerd.cri",
+    after,
+    probes: { status: kube.criStatus },
+    decide({ status }) {
+      const next = `kubebed doctor --limit ${host.name}`;
+      if (!status) {
+        const otherwise = {
+          code: "cri-off",
+          what: `containerd does not answer CRI calls on ${host.name}.`,
+          cause: `nothing serves them at ${kube.containerdSocket}.`,
+          next,
+        };
+        return {
+          kind: "wait",
+          summary: "containerd to answer",
+          timeoutSeconds: 120,
+          otherwise,
+          watch: faults(host, cluster),
+        };
+      }
+      const other = Object.entries(status.handlers).find(([, { driver }]) => driver && driver !== host.cgroupDriver);
+      if (!other) return ok;
+      return blocked({
+        code: "cgroup-mismatch",
+        what: `containerd on ${host.name} does not use the ${host.cgroupDriver} driver.`,
+        cause: `its files say so, but the running daemon's handler ${other[0]} uses ${other[1].driver}.`,
+        next,
+      });
+    },
+  });
+}
+
+/** Pulls side by side and ahead of kubeadm, so that workers pull while the control plane starts. */
+export function pullImages(host: Host, cluster: Cluster) {
+  const needed = host.controlPlane ? "." : "/(pause|kube-proxy|coredns):";
+  return sh`${kube.criFunctions}
+pull() {
+  local try said message
+  for try in 1 2 3; do
+    said=$(cri_call ImageService/PullImage 1500 "$1" 2 | tr -d '\0\r') || true
+    [[ $said != *'grpc-status: 0'* ]] || { echo "$1"; return; }
+    ((try == 3)) || sleep 1
+  done
+  message=$(printf %s "$said" | sed -n 's/.*grpc-message: //p')
+  printf -v message %b "\${message//%/\\x}"
+  ${fail({
+    code: "image-pull",
+    what: sh`"Cannot pull $1 on "${host.name}.`,
+    cause: sh`"\${message:-$said}"`,
+    next: "Let the host reach the registry, or set registry_mirrors, image_repository or https_proxy.",
+  })}
+}
+present=$(timeout 60 ctr -n k8s.io images check -q 2>/dev/null) || true
+pids=()
+for image in $(${imageList(cluster)} | grep -E ${needed} | ${cluster.kubeProxyMode === "none" ? sh`grep -v /kube-proxy:` : sh`cat`}); do
+  [[ $'\n'$present$'\n' == *$'\n'$image$'\n'* ]] || { pull "$image" & pids+=($!); }
+done
+for pid in "\${pids[@]}"; do wait -n || { kill "\${pids[@]}" 2>/dev/null; exit 1; }; done`;
+}
+
+/** Only a node about to be built needs this. Later the kubelet pulls what it lacks. */
+function images(host: Host, cluster: Cluster, after: Ref[]): Step {
+  const record = "/run/kubebed/pulled";
+  return step({
+    id: "containerd.images",
+    after: [...after, { id: "download.kubeadm" }, ...erased(host)],
+    probes: { node: kube.nodeState, pulled: succeeds(sh`[[ -e ${record} && $(<${record}) == ${cluster.runId} ]]`) },
+    decide({ node, pulled }) {
+      if (pulled || kube.isMember(node)) return ok;
+      return {
+        kind: "change",
+        summary: "pull Kubernetes' images",
+        timeoutSeconds: 1800,
+        script: lines(pullImages(host, cluster), sh`echo ${cluster.runId} >${record}`),
+      };
+    },
+  });
+}
+
+export const containerd: Role = (host, cluster) => {
+  const source = host.containerdSource;
+  const configured = config(host, cluster);
+  const unitFiles = unit(host, cluster);
+  // For `distro` they follow the config, so that the daemon's first start already uses the right driver.
+  const wanted = packages(host, cluster, kube.packageNames(host, cluster, host.family), {
+    id: "packages",
+    ...(source !== "distro" && { overlap: true, behind: [{ id: "packages.curl" }] }),
+  });
+  const before = { upstream: [], distro: [withoutArchives()], existing: [existing(host)] }[source];
+  const programs = {
+    upstream: [{ id: "download.containerd" }, { id: "download.runc" }],
+    distro: [...before, wanted],
+    existing: [],
+  }[source];
+  const running = service("containerd", {
+    id: "containerd.service",
+    after: [configured, unitFiles, ...programs],
+    restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
+    binaries: [sh`/usr{,/local}/bin/containerd`],
+  });
+  const answering = confirmed(host, cluster, [running]);
+  return [
+    ...before,
+    configured,
+    unitFiles,
+    wanted,
+    ...(source === "distro" ? [pluginLinks([wanted])] : []),
+    running,
+    answering,
+    images(host, cluster, [answering]),
+  ];
+};

@@ -1,0 +1,171 @@
+import {
+  type Cluster,
+  type Host,
+  kube,
+  lines,
+  ok,
+  probe,
+  type Ref,
+  type Role,
+  type Step,
+  sh,
+  step,
+  succeeds,
+} from "kubebed";
+import { discovery, joinScript, kubeadmFiles, runKubeadm, toolsOf } from "./kubeadm.js";
+import { staleMember } from "./lifecycle/leave.js";
+import { apiReady, erased, faults, isLead, joined } from "./refs.js";
+
+const config = ["--config", kube.kubeadmPaths.init];
+
+function init(host: Host, cluster: Cluster): Step {
+  return step({
+    id: "kubeadm.init",
+    after: erased(host),
+    behind: toolsOf(host, cluster),
+    probes: { state: kube.nodeState },
+    decide: ({ state }) =>
+      kube.isMember(state) ? ok : runKubeadm(host, cluster, state, sh`kubeadm init ${config} --skip-token-print`),
+  });
+}
+
+function join(host: Host, cluster: Cluster, left: Ref): Step {
+  const shared = sh`tar -C /etc/kubernetes/pki -c {ca,front-proxy-ca,etcd/ca}.{crt,key} sa.{key,pub} | base64`;
+  const run = lines(sh`mkdir -p /etc/kubernetes/pki; base64 -d "$pki" | tar -C /etc/kubernetes/pki -x`, joinScript);
+  return step({
+    id: "kubeadm.join",
+    after: erased(host),
+    behind: [...toolsOf(host, cluster), left],
+    // etcd admits one new member at a time.
+    serial: "etcd",
+    probes: { state: kube.nodeState },
+    decide: ({ state }) =>
+      kube.isMember(state)
+        ? ok
+        : runKubeadm(host, cluster, state, run, {
+            discovery: discovery(host, cluster),
+            pki: { from: cluster.lead.name, script: shared },
+          }),
+  });
+}
+
+/** All but etcd's data and the CAs can be written again from the config. */
+function missingFiles(host: Host, cluster: Cluster): Step {
+  const phases: [string, string[]][] = [
+    ...["admin", "kubelet", "controller-manager", "scheduler"].map((name): [string, string[]] => [
+      `/etc/kubernetes/${name}.conf`,
+      ["kubeconfig", name],
+    ]),
+    ...["apiserver", "controller-manager", "scheduler"].map((name): [string, string[]] => [
+      `/etc/kubernetes/manifests/kube-${name}.yaml`,
+      ["control-plane", name],
+    ]),
+    // With data on disk, etcd ignores the list of first members that this manifest gives it.
+    ["/etc/kubernetes/manifests/etcd.yaml", ["etcd", "local"]],
+    [kube.kubeletConfigPath, ["kubelet-start"]],
+    ["/var/lib/kubelet/kubeadm-flags.env", ["kubelet-start"]],
+  ];
+  return step({
+    id: "kubeadm.files",
+    after: [joined(host, cluster)],
+    probes: { state: kube.nodeState },
+    decide({ state }) {
+      const missing = phases.filter(([path]) => !state.paths.includes(path));
+      if (missing.length === 0) return ok;
+      const script = lines(missing.map(([path, phase]) => sh`rm -f ${path}; kubeadm init phase ${phase} ${config}`));
+      return {
+        kind: "change",
+        summary: `write ${missing.map(([path]) => path).join(", ")} again`,
+        script,
+        explain: kube.explainKubeadm,
+      };
+    },
+  });
+}
+
+export const controlPlane: Role = (host, cluster) => {
+  const left = staleMember(host, cluster);
+  const built = isLead(host, cluster) ? [init(host, cluster)] : [left, join(host, cluster, left)];
+  return [kubeadmFiles(host, cluster), ...built, missingFiles(host, cluster)];
+};
+
+export function apiAnswers(host: Host, cluster: Cluster, after: Ref[]): Step {
+  return step({
+    id: "api.ready",
+    after,
+    beyondLimit: isLead(host, cluster),
+    probes: {
+      api: probe(lines(kube.apiFunctions, sh`api /readyz 2>&1`), ({ code, stdout }) =>
+        code === 0 ? undefined : (/^\[-\].*/m.exec(stdout)?.[0] ?? stdout.trim().split("\n")[0]),
+      ),
+      managers: succeeds(
+        sh`(($(cat /proc/net/tcp{,6} | grep -oE ':281[13] 0+:0000 0A' | cut -c 1-5 | sort -u | wc -l) == 2))`,
+      ),
+    },
+    decide({ api, managers }) {
+      if (api === undefined && managers) return ok;
+      const otherwise = {
+        code: "api-down",
+        what: `The control plane on ${host.name} does not come up.`,
+        cause:
+          api === undefined
+            ? "the controller manager or the scheduler does not listen."
+            : `its API server is not ready: ${api}`,
+        next: "kubebed logs ./kubebed-logs",
+      };
+      return {
+        kind: "wait",
+        summary: "the control plane to answer",
+        timeoutSeconds: 600,
+        otherwise,
+        watch: faults(host, cluster),
+      };
+    },
+  });
+}
+
+interface Workload {
+  kind: string;
+  code?: number;
+  spec?: { replicas?: number };
+  status?: { readyReplicas?: number };
+}
+
+const addonPaths = [
+  "apis/apps/v1/namespaces/kube-system/deployments/coredns",
+  "api/v1/namespaces/kube-system/services/kube-dns",
+  "apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
+];
+
+/** CoreDNS, its Service and kube-proxy, over one connection. */
+export const addonObjects = probe(
+  lines(kube.apiFunctions, sh`api ${`/{${addonPaths.join(",")}}?pretty=false`} --no-globoff -w '\t'`),
+  ({ stdout }) => stdout.split("\t").map((text) => kube.parseObject<Workload>(text)),
+);
+
+export function addons(cluster: Cluster): Step {
+  return step({
+    id: "kubeadm.addons",
+    after: [apiReady(cluster)],
+    probes: { found: addonObjects },
+    decide({ found: [dns, dnsService, proxy] }) {
+      const noDns = dns?.code === 404 || dnsService?.code === 404 || dns?.spec?.replicas === 0;
+      const gone = [
+        ...(noDns ? ["coredns"] : []),
+        ...(proxy?.code === 404 && cluster.kubeProxyMode !== "none" ? ["kube-proxy"] : []),
+      ];
+      if (gone.length === 0) return ok;
+      const scale =
+        dns?.spec?.replicas === 0 &&
+        lines(kube.apiFunctions, sh`kube -n kube-system scale deployment coredns --replicas=2`);
+      return {
+        kind: "change",
+        summary: `put back ${gone.join(" and ")}`,
+        script: lines(
+          scale,
+          gone.map((name) => sh`kubeadm init phase addon ${name} ${config}`),
+        ),
+      };
+    },
+  });
+}

@@ -1,0 +1,157 @@
+import {
+  type Cluster,
+  check,
+  command,
+  compareVersions,
+  type Host,
+  kube,
+  lines,
+  ok,
+  type Problem,
+  type Step,
+  service,
+  sh,
+  step,
+  versionNumbers,
+} from "kubebed";
+import { binary } from "../binaries.js";
+import { pullImages } from "../containerd.js";
+import { apiAnswers } from "../control-plane.js";
+import { kubeadmFiles } from "../kubeadm.js";
+import { kubeletConfig, liveDriver, watched } from "../kubelet.js";
+import { ready } from "../node.js";
+import { membership } from "../preflight/membership.js";
+import { unproving } from "../proof.js";
+import { isLead } from "../refs.js";
+import { drain, uncordon } from "./drain.js";
+import { oneAtATime } from "./rolling.js";
+
+/** The nodes that have not ended this upgrade, the leading control plane first and workers last. */
+export function outdated(cluster: Cluster): Host[] {
+  const behind = ({ facts: { marker } }: Host): boolean =>
+    !!marker &&
+    (marker.operation === "upgrade" || marker.state === "finished") &&
+    (marker.kubernetes !== cluster.versions.kubernetes || marker.state === "started");
+  return cluster.hosts.filter(behind).sort((a, b) => Number(isLead(b, cluster)) - Number(isLead(a, cluster)));
+}
+
+function refusal(host: Host, cluster: Cluster): Problem | undefined {
+  const [from, to] = [host.facts.marker?.kubernetes ?? "", cluster.versions.kubernetes];
+  const what = `Cannot upgrade ${host.name} from ${from} to ${to}.`;
+  const [major, minor = 0] = versionNumbers(from);
+  if (compareVersions(to, from) < 0)
+    return {
+      code: "no-downgrade",
+      what,
+      cause: "that is a downgrade. The command below erases and rebuilds the cluster.",
+      next: "kubebed up --fresh",
+    };
+  if ((versionNumbers(to)[1] ?? 0) > minor + 1)
+    return {
+      code: "version-skip",
+      what,
+      cause: "Kubernetes upgrades one minor version at a time.",
+      next: `kubebed upgrade -e kubernetes_version=${major}.${minor + 1}`,
+    };
+  const waiting = outdated(cluster).find(
+    (other) =>
+      other.controlPlane && !cluster.selected.includes(other.name) && (!host.controlPlane || isLead(other, cluster)),
+  );
+  return (
+    waiting && {
+      code: "version-skew",
+      what,
+      cause: `the control plane ${waiting.name} must go first, and --limit leaves it out.`,
+      next: "kubebed upgrade",
+    }
+  );
+}
+
+export const snapshotPath = (cluster: Cluster): string =>
+  `${kube.stateFolder}/snapshots/before-${cluster.versions.kubernetes}.db`;
+
+function runUpgrade(host: Host, cluster: Cluster): Step {
+  const version = cluster.versions.kubernetes;
+  const done = `${kube.stateFolder}/upgraded-to-${version}`;
+  const ignored = kube.ignoredPreflight(host, cluster).map((name) => `--ignore-preflight-errors=${name}`);
+  const verb = isLead(host, cluster) ? ["apply", `v${version}`, "--yes"] : ["node"];
+  const started = {
+    ...kube.markerFor(host, cluster, "upgrade", "started"),
+    kubernetes: host.facts.marker?.kubernetes ?? version,
+  };
+  const inner = command(
+    "upgrade.kubeadm",
+    // The patches carry this node's cgroup driver and settings, which kubeadm would otherwise replace with the cluster's.
+    lines(
+      pullImages(host, cluster),
+      kube.writeRecord(kube.markerPath, started),
+      sh`kubeadm upgrade ${verb} --patches ${kube.kubeadmPaths.patches} ${ignored}\ntouch ${done}`,
+    ),
+    { creates: done, summary: `run kubeadm upgrade to ${version}`, timeoutSeconds: 2400 },
+  );
+  // No watch: kubeadm rolls a failed static pod back by itself, and must not be stopped before it has.
+  return {
+    ...inner,
+    decide(found) {
+      const decision = inner.decide(found);
+      return decision.kind === "change" ? { ...decision, explain: kube.explainKubeadm } : decision;
+    },
+  };
+}
+
+function finish(host: Host, cluster: Cluster): Step {
+  const version = cluster.versions.kubernetes;
+  return step({
+    id: "upgrade.finish",
+    probes: { state: kube.nodeState },
+    decide: ({ state: { marker } }) =>
+      marker?.kubernetes === version && marker.state === "finished"
+        ? ok
+        : {
+            kind: "change",
+            summary: `record ${version}`,
+            script: kube.writeRecord(kube.markerPath, kube.markerFor(host, cluster, "upgrade", "finished")),
+          },
+  });
+}
+
+function upgradeSteps(host: Host, cluster: Cluster): Step[] {
+  const path = snapshotPath(cluster);
+  const later = kube
+    .downloadNames(host, cluster.versions)
+    .filter((name) => ["kubelet", "kubectl", "crictl"].includes(name));
+  const downloads = later.map((name) => binary(host, cluster, name));
+  const upgraded = runUpgrade(host, cluster);
+  const drained = drain(host.nodeName, cluster);
+  const configured = kubeletConfig(host, cluster, [upgraded]);
+  const running = service("kubelet", { ...watched, id: "kubelet.service", after: [configured, ...downloads] });
+  return [
+    ...membership(true)(host, cluster),
+    check("upgrade.allowed", refusal(host, cluster)),
+    ...(isLead(host, cluster)
+      ? [
+          command("upgrade.snapshot", kube.saveSnapshot(path), {
+            creates: path,
+            summary: `save an etcd snapshot as ${path}`,
+          }),
+        ]
+      : []),
+    binary(host, cluster, "kubeadm"),
+    kubeadmFiles(host, cluster),
+    upgraded,
+    drained,
+    ...downloads,
+    configured,
+    running,
+    liveDriver(host, cluster, [running]),
+    ...(host.controlPlane ? [apiAnswers(host, cluster, [running])] : []),
+    ready(host, cluster, [running], { warnOfCordon: false }),
+    uncordon(host.nodeName, cluster, [drained]),
+    finish(host, cluster),
+  ].map(unproving);
+}
+
+export function upgradePlaybook(cluster: Cluster): Map<string, Step[]> {
+  const hosts = outdated(cluster).filter(({ name }) => cluster.selected.includes(name));
+  return oneAtATime(hosts, (host) => upgradeSteps(host, cluster));
+}

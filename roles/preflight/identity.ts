@@ -1,0 +1,87 @@
+import {
+  blocked,
+  type Cluster,
+  check,
+  fileText,
+  type Host,
+  ok,
+  type Problem,
+  type Role,
+  type Step,
+  step,
+} from "kubebed";
+
+function twin(host: Host, cluster: Cluster): Problem | undefined {
+  const identities: [string, (one: Host) => string | undefined, string][] = [
+    ["node address", (one) => one.nodeIps[0], "Give each host an address of its own, and set node_ip."],
+    // Containers all show their machine's.
+    [
+      "product_uuid",
+      (one) => (one.facts.container ? undefined : one.facts.productUuid),
+      "Give the cloned machine a new UUID in its hypervisor.",
+    ],
+    [
+      "/etc/machine-id",
+      (one) => one.facts.machineId,
+      `On ${host.name}: sudo rm -f /etc/machine-id /var/lib/dbus/machine-id && sudo systemd-machine-id-setup`,
+    ],
+  ];
+  for (const [label, read, next] of identities) {
+    const first = read(host) && cluster.hosts.find((other) => read(other) === read(host));
+    if (!first || first.name === host.name) continue;
+    // Many boxes ship with a machine-id, and the user of one cannot mend that.
+    const severity = label === "/etc/machine-id" && cluster.provider === "vagrant" ? "warning" : "error";
+    return {
+      code: "duplicate-identity",
+      severity,
+      what: `${first.name} and ${host.name} have the same ${label}.`,
+      cause: `both have ${read(host)}, as clones of one machine do.`,
+      next,
+    };
+  }
+  return undefined;
+}
+
+function clock(host: Host, cluster: Cluster): Problem | undefined {
+  const { lead } = cluster;
+  const apart = (one: Host, other: Host): boolean => Math.abs(one.facts.clockOffset - other.facts.clockOffset) > 120;
+  // Of two hosts that disagree, the one further from the workstation is the likelier to be wrong.
+  const worse = (one: Host, other: Host): boolean =>
+    Math.abs(one.facts.clockOffset) >= Math.abs(other.facts.clockOffset);
+  const other =
+    host.name === lead.name
+      ? cluster.hosts.find((one) => apart(host, one) && worse(host, one))
+      : apart(host, lead) && worse(host, lead) && lead;
+  const offset = Math.round(host.facts.clockOffset - (other ? other.facts.clockOffset : 0));
+  if (!other && (host.name !== lead.name || offset < 240)) return undefined;
+  return {
+    code: "clock-offset",
+    severity: other && !(host.facts.marker && other.facts.marker) ? "error" : "warning",
+    what: `The clock of ${host.name} is wrong.`,
+    cause: `it is ${Math.abs(offset)} s ${offset > 0 ? "ahead of" : "behind"} ${other ? other.name : "this computer"}, so new certificates are not yet valid on one of the two.`,
+    next: `On ${host.name}: sudo timedatectl set-ntp true`,
+  };
+}
+
+function selinux(host: Host): Step {
+  return step({
+    id: "preflight.selinux",
+    probes: { enforce: fileText("/sys/fs/selinux/enforce") },
+    decide: ({ enforce }) =>
+      enforce?.trim() !== "1"
+        ? ok
+        : blocked({
+            code: "selinux-enforcing",
+            what: `SELinux is enforcing on ${host.name}.`,
+            cause:
+              "kubeadm's pods and the network plugins are denied their folders under it, and kubebed loosens no policy unasked.",
+            next: `On ${host.name}: sudo setenforce 0 && sudo sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config`,
+          }),
+  });
+}
+
+export const identity: Role = (host, cluster) => [
+  check("preflight.identity", twin(host, cluster)),
+  check("preflight.clock", clock(host, cluster)),
+  selinux(host),
+];

@@ -1,0 +1,62 @@
+import { parse, stringify } from "yaml";
+import type { Cluster, Host } from "../core/host.js";
+import { atLeast } from "../core/version.js";
+
+export type Settings = Record<string, unknown>;
+
+/** A link to, or a copy of, a resolv.conf that names no loopback address. */
+export const podResolvConf = "/etc/kubebed/resolv.conf";
+
+const isMap = (value: unknown): value is Settings =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** A JSON merge patch: maps merge, null removes and all else replaces. */
+export function merged(base: Settings, patch: Settings): Settings {
+  const result = { ...base };
+  for (const [key, value] of Object.entries(patch)) {
+    const old = result[key];
+    if (value === null) delete result[key];
+    else result[key] = isMap(value) ? merged(isMap(old) ? old : {}, value) : value;
+  }
+  return result;
+}
+
+/** A merge patch that takes `settings` out again. */
+export function undone(settings: Settings): Settings {
+  return Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, isMap(value) ? undone(value) : null]));
+}
+
+/** YAML as Kubernetes reads it: version 1.1, where an unquoted `on` or `no` is no string. */
+export function toYaml(value: unknown): string {
+  return stringify(value, { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0, blockQuote: false });
+}
+
+/** Undefined for text that is no YAML map. */
+export function fromYaml(text: string): Settings | undefined {
+  try {
+    const value: unknown = parse(text, { uniqueKeys: false, logLevel: "error" });
+    return isMap(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** What this node's kubelet config must hold. kubeadm gets it as a patch, so it survives joins and upgrades. */
+export function kubeletSettings(host: Host, cluster: Cluster): Settings {
+  const { container, cgroupVersion } = host.facts;
+  const own: Settings = {
+    resolvConf: podResolvConf,
+    // A container sees the swap and the disk of the machine that runs it, and can mend neither.
+    ...(container && {
+      failSwapOn: false,
+      imageGCHighThresholdPercent: 100,
+      evictionHard: { "nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%" },
+    }),
+    ...(cgroupVersion === 1 && atLeast(cluster.versions.kubernetes, "1.35") && { failCgroupV1: false }),
+    ...(Object.keys(cluster.featureGates).length > 0 && { featureGates: cluster.featureGates }),
+  };
+  const patches = host.kubeadmPatches
+    .filter(({ target, type }) => target === "kubeletconfiguration" && type !== "json")
+    .map(({ patch }) => patch);
+  return [...patches.filter(isMap), host.kubeletConfig, { cgroupDriver: host.cgroupDriver }].reduce(merged, own);
+}

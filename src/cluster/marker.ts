@@ -1,0 +1,138 @@
+// What a host says about the node on it. The hosts hold the truth; the state folder holds only copies.
+import { probe } from "../core/decide.js";
+import type { Cluster, Host, Marker } from "../core/host.js";
+import { KubebedError } from "../core/problem.js";
+import { type Script, sh } from "../core/script.js";
+import type { Probe } from "../core/step.js";
+
+export const stateFolder = "/var/lib/kubebed";
+export const markerPath = `${stateFolder}/node.json`;
+export const caPath = "/etc/kubernetes/pki/ca.crt";
+/** A copy of the CA that the node had when kubeadm ended, which tells this cluster from one built over it. */
+export const recordedCaPath = `${stateFolder}/ca.crt`;
+export const etcdData = "/var/lib/etcd/member";
+export const kubeletConfigPath = "/var/lib/kubelet/config.yaml";
+
+export interface NodeState {
+  marker?: Marker;
+  /** The files of a Kubernetes node that are there. */
+  paths: string[];
+  ca: string;
+  recordedCa: string;
+  /** `namespace/pod` of each pod outside kube-system that has run here. */
+  workloads: string[];
+}
+
+/** Reads one of kubebed's JSON records on a host. A damaged one counts as absent; a newer one is refused. */
+export function parseRecord<T extends { version: 1 }>(text: string | undefined, path: string): T | undefined {
+  let record: { version?: unknown } | null;
+  try {
+    record = JSON.parse(text ?? "");
+  } catch {
+    return undefined;
+  }
+  if (record?.version === 1) return record as T;
+  if (typeof record?.version !== "number") return undefined;
+  throw new KubebedError("blocked", {
+    code: "newer-format",
+    what: `Cannot read ${path} on a host.`,
+    cause: `it has format ${record.version}, so a newer kubebed wrote it.`,
+    next: "Use the newer kubebed.",
+  });
+}
+
+/** Writes a record so that it survives a power cut whole. */
+export function writeRecord<T extends { version: 1 }>(path: string, record: T): Script {
+  return sh`mkdir -p ${path.slice(0, path.lastIndexOf("/"))}
+printf '%s\n' ${JSON.stringify(record)} >${`${path}.new`}
+sync ${`${path}.new`}
+mv -f ${`${path}.new`} ${path}`;
+}
+
+export const nodeState: Probe<NodeState> = probe(
+  sh`for path in ${[markerPath, caPath, recordedCaPath]}; do text=; IFS= read -rd '' text <"$path"; printf '%s\0' "$text"; done
+for path in /etc/kubernetes/{kubelet,bootstrap-kubelet,admin,controller-manager,scheduler}.conf /etc/kubernetes/manifests/{etcd,kube-*}.yaml \
+  ${caPath} ${etcdData}{,/snap/db} ${kubeletConfigPath} /var/lib/kubelet/{kubeadm-flags.env,pki/kubelet-client-current.pem}; do
+  [[ -s $path || -d $path ]] && echo "$path"
+done
+printf '\0'
+cd /var/log/pods && printf '%s\n' *_*_*`,
+  ({ stdout }) => {
+    const [marker, ca = "", recordedCa = "", paths = "", pods = ""] = stdout.split("\0");
+    return {
+      marker: parseRecord<Marker>(marker, markerPath),
+      paths: paths.split("\n").filter(Boolean),
+      ca,
+      recordedCa,
+      workloads: [...pods.matchAll(/^(?!kube-system_|\*)([^_\n]+)_([^_\n]+)_/gm)].map(
+        ([, space, name]) => `${space}/${name}`,
+      ),
+    };
+  },
+);
+
+/** kubeadm ended here, and what cannot be made again is still in place. */
+export function isMember({ marker, paths, ca, recordedCa }: NodeState): boolean {
+  if (!marker || (marker.state !== "finished" && marker.operation !== "upgrade") || !ca || ca !== recordedCa)
+    return false;
+  const needed = marker.controlPlane
+    ? [`${etcdData}/snap/db`]
+    : [
+        "/etc/kubernetes/kubelet.conf",
+        "/var/lib/kubelet/pki/kubelet-client-current.pem",
+        kubeletConfigPath,
+        "/var/lib/kubelet/kubeadm-flags.env",
+      ];
+  return needed.every((path) => paths.includes(path));
+}
+
+function fixedSettings(host: Host, cluster: Cluster): Record<string, string> {
+  const gates = Object.entries(cluster.featureGates).map(([name, on]) => `${name}=${on}`);
+  const patches = host.kubeadmPatches.filter(({ target, type }) =>
+    target === "kubeletconfiguration" ? type === "json" : host.controlPlane,
+  );
+  return {
+    pod_cidr: cluster.podCidrs.join(","),
+    service_cidr: cluster.serviceCidrs.join(","),
+    dns_domain: cluster.dnsDomain,
+    kube_proxy_mode: cluster.kubeProxyMode,
+    cni: cluster.cni.kind,
+    feature_gates: gates.sort().join(","),
+    image_repository: cluster.sources.imageRepository,
+    cert_sans: [...cluster.certSans].sort().join(","),
+    kubeadm_patches: patches.length > 0 ? JSON.stringify(patches) : "",
+  };
+}
+
+export function markerFor(
+  host: Host,
+  cluster: Cluster,
+  operation: Marker["operation"],
+  state: Marker["state"],
+): Marker {
+  const { cgroupDriver, nodeName, nodeIps, controlPlane } = host;
+  const { name, endpoint, versions } = cluster;
+  const fixed = fixedSettings(host, cluster);
+  return {
+    version: 1,
+    cluster: name,
+    operation,
+    state,
+    kubernetes: versions.kubernetes,
+    cgroupDriver,
+    nodeName,
+    nodeIps,
+    controlPlane,
+    endpoint,
+    fixed,
+  };
+}
+
+/** Left on every host before any is erased, so that the next run can finish an erase that was cut off. */
+export interface EraseOrder {
+  version: 1;
+  /** The CA that each host of the order had then, as a digest, by inventory name. */
+  hosts: Record<string, string>;
+}
+
+export const eraseOrderPath = `${stateFolder}/erase.json`;

@@ -1,0 +1,28 @@
+import type { Emit } from "../core/events.js";
+import { KubebedError } from "../core/problem.js";
+import type { Decision } from "../core/step.js";
+import type { Node } from "./graph.js";
+import type { Reader } from "./reader.js";
+
+export interface Context {
+  reader: Reader;
+  emit: Emit;
+  signal?: AbortSignal;
+  /** Replaces the time limit of every change and wait. */
+  timeoutSeconds?: number;
+  /** How many changes may run at one time. */
+  forks?: number;
+  /** Opens a file on the workstation, for an `upload` input. */
+  open(path: string): AsyncIterable<Uint8Array>;
+}
+
+/** Probes a step and lets it decide. A `decide` that throws an explained error is blocked. */
+export async function decide({ host, step }: Node, { reader }: Context): Promise<Decision> {
+  const found = await reader.read(host, step.probes);
+  try {
+    return step.decide(found);
+  } catch (error) {
+    if (error instanceof KubebedError && error.problems[0]) return { kind: "blocked", reason: error.problems[0] };
+    throw error;
+  }
+}

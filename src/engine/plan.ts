@@ -1,0 +1,92 @@
+import type { Outcome, StepReport } from "../core/events.js";
+import type { FailureKind, Problem } from "../core/problem.js";
+import type { Decision } from "../core/step.js";
+import { type Context, decide } from "./context.js";
+import { type Lanes, link, type Node } from "./graph.js";
+
+export interface Planned {
+  node: Node;
+  /** Undefined while an earlier change could alter it. */
+  decision?: Decision;
+  ms: number;
+}
+
+export interface Plan {
+  lanes: Lanes;
+  /** Each comes after all that it waits for. */
+  steps: Planned[];
+  /** Why it cannot be applied; empty when it can. */
+  blockers: Problem[];
+}
+
+/** Asks every probe, in one request a host, and decides every step that can be decided now. It changes nothing. */
+export async function makePlan(lanes: Lanes, context: Context): Promise<Plan> {
+  const nodes = link(lanes);
+  const started = performance.now();
+  const decisions = await Promise.all(nodes.map((node) => decide(node, context)));
+  // The steps share one request, so they share its time.
+  const ms = Math.round((performance.now() - started) / Math.max(nodes.length, 1));
+  const unsettled = new Set<Node>();
+  const blockers: Problem[] = [];
+  const steps = nodes.map((node, i): Planned => {
+    const decision = node.after.some((earlier) => unsettled.has(earlier)) ? undefined : decisions[i];
+    if (decision?.kind !== "ok") unsettled.add(node);
+    if (decision?.kind === "blocked") blockers.push({ host: node.host, ...decision.reason });
+    return { node, decision, ms };
+  });
+  return { lanes, steps, blockers };
+}
+
+export function announce({ lanes }: Plan, { emit }: Context): void {
+  emit({ type: "lanes", steps: Object.fromEntries([...lanes].map(([host, steps]) => [host, steps.length])) });
+}
+
+export function warn(node: Node, decision: Decision | undefined, { emit }: Context): void {
+  if (decision?.kind === "ok" && decision.warning)
+    emit({ type: "warning", problem: { host: node.host, ...decision.warning, severity: "warning" } });
+}
+
+/** Gathers step reports into an outcome, each host's in the order of its lane. */
+export function outcomeOf(
+  { lanes }: Plan,
+  reports: Map<Node, StepReport>,
+  problems: Problem[],
+  failure?: FailureKind,
+): Outcome {
+  const byHost = new Map([...lanes.keys()].map((host) => [host, new Map<string, StepReport>()]));
+  for (const [{ host }, report] of reports) byHost.get(host)?.set(report.id, report);
+  const hosts = [...lanes].map(([host, steps]) => [
+    host,
+    { steps: steps.map(({ id }): StepReport => byHost.get(host)?.get(id) ?? { id, status: "skipped", ms: 0 }) },
+  ]);
+  const changed = [...reports.values()].filter(({ status }) => status === "changed" || status === "pending").length;
+  return { ok: !failure, changed, hosts: Object.fromEntries(hosts), problems, failure };
+}
+
+function predicted({ node, decision, ms }: Planned): StepReport {
+  const { id } = node.step;
+  switch (decision?.kind) {
+    case undefined:
+      return { id, status: "depends", ms };
+    case "wait":
+      return { id, status: "depends", ms, summary: `wait for ${decision.summary}` };
+    case "change":
+      return { id, status: "pending", ms, summary: decision.summary, diff: decision.diff };
+    default:
+      return { id, status: decision?.kind ?? "ok", ms };
+  }
+}
+
+/** Reports a plan without applying it. With `refused`, what was pending is reported as skipped. */
+export function showPlan(plan: Plan, context: Context, refused = false): Outcome {
+  announce(plan, context);
+  const reports = new Map<Node, StepReport>();
+  for (const planned of plan.steps) {
+    const report = predicted(planned);
+    const undone = refused && (report.status === "pending" || report.status === "depends");
+    reports.set(planned.node, undone ? { id: report.id, status: "skipped", ms: report.ms } : report);
+    warn(planned.node, planned.decision, context);
+  }
+  for (const [{ host }, report] of reports) context.emit({ type: "step-ended", host, report });
+  return outcomeOf(plan, reports, plan.blockers, plan.blockers.length > 0 ? "blocked" : undefined);
+}

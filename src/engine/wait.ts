@@ -1,0 +1,34 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { KubebedError } from "../core/problem.js";
+import type { Decision, Wait } from "../core/step.js";
+import { type Context, decide } from "./context.js";
+import type { Node } from "./graph.js";
+import { startWatch } from "./watch.js";
+
+const ticks = new Map<number, Promise<void>>();
+
+/** All waits share one timer, so that their probes travel in one request. */
+function tick(ms: number): Promise<void> {
+  const next = ticks.get(ms) ?? sleep(ms).then(() => void ticks.delete(ms));
+  ticks.set(ms, next);
+  return next;
+}
+
+/** Probes a step until it decides anything other than to wait. */
+export async function runWait(node: Node, first: Wait, context: Context): Promise<Exclude<Decision, Wait>> {
+  const began = performance.now();
+  const watcher = startWatch(node.host, first.watch, context);
+  try {
+    for (;;) {
+      await tick(performance.now() - began < 20_000 ? 250 : 1000);
+      context.signal?.throwIfAborted();
+      const decision = await decide(node, context);
+      if (decision.kind !== "wait") return decision;
+      const late = performance.now() - began > (context.timeoutSeconds ?? decision.timeoutSeconds) * 1000;
+      const problem = watcher.fault() ?? (late ? decision.otherwise : undefined);
+      if (problem) throw new KubebedError("failed", problem);
+    }
+  } finally {
+    watcher.stop();
+  }
+}

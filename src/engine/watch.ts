@@ -1,0 +1,35 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Problem } from "../core/problem.js";
+import type { Watch } from "../core/step.js";
+import type { Context } from "./context.js";
+
+const everyMs = 2000;
+
+export interface Watcher {
+  /** Aborted when the watch has found a fault. */
+  signal: AbortSignal;
+  fault(): Problem | undefined;
+  stop(): void;
+}
+
+/** Asks a watch about a host until it finds a fault or is stopped. */
+export function startWatch(host: string, watch: Watch | undefined, { reader }: Context): Watcher {
+  const found = new AbortController();
+  const stopped = new AbortController();
+  let fault: Problem | undefined;
+
+  const run = async ({ probes, verdict }: Watch): Promise<void> => {
+    const began = performance.now();
+    const history: { seconds: number; found: unknown }[] = [];
+    while (!fault) {
+      await sleep(everyMs, undefined, { signal: stopped.signal });
+      history.push({ found: await reader.read(host, probes), seconds: (performance.now() - began) / 1000 });
+      if (stopped.signal.aborted) return;
+      fault = verdict(history);
+    }
+    found.abort();
+  };
+  // A watch only shortens a failure. If it cannot read, the change or wait still ends by itself and says why.
+  if (watch) run(watch).catch(() => {});
+  return { signal: found.signal, fault: () => fault, stop: () => stopped.abort() };
+}

@@ -1,0 +1,123 @@
+// What every command that runs a playbook shares: connect, lock, survey, then plan or apply.
+import { randomBytes } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { isAbsolute } from "node:path";
+import { buildCluster, type Purpose } from "../cluster/topology.js";
+import type { Outcome } from "../core/events.js";
+import type { Cluster } from "../core/host.js";
+import { KubebedError } from "../core/problem.js";
+import type { Machines } from "../core/provider.js";
+import type { ClusterSpec, HostSpec } from "../core/spec.js";
+import { applyPlan } from "../engine/apply.js";
+import type { Context } from "../engine/context.js";
+import type { Lanes } from "../engine/graph.js";
+import { makePlan, showPlan } from "../engine/plan.js";
+import { Reader } from "../engine/reader.js";
+import { holderName, lockHosts } from "./host-lock.js";
+import type { RunLog } from "./log.js";
+import type { Project } from "./project.js";
+import { type Connection, withSession } from "./session.js";
+import { type Survey, survey } from "./survey.js";
+
+export interface RunSetup extends Purpose {
+  command: string;
+  machines: Machines;
+  /** It takes no lock and only plans. */
+  dryRun?: boolean;
+  /** Inventory names of the hosts to erase. */
+  erase?: string[];
+  /** Hosts that need not answer; by default those outside `--limit`. */
+  optional?(host: HostSpec): boolean;
+  /** Where to save the hosts' logs after a failure. */
+  log?: RunLog;
+}
+
+export interface ClusterRun {
+  cluster: Cluster;
+  survey: Survey;
+  connections: Connection[];
+  reader: Reader;
+  /** Applies the lanes, or shows their plan in a dry run. */
+  execute(lanes: Lanes): Promise<Outcome>;
+  /** Surveys the hosts again, for a second playbook. */
+  again(): Promise<ClusterRun>;
+}
+
+function withProvided(spec: ClusterSpec, { sources, versions }: Machines): ClusterSpec {
+  return { ...spec, sources: { ...spec.sources, ...sources }, versions: { ...spec.versions, ...versions } };
+}
+
+/** Two playbooks of one command, as one outcome. */
+export function combined(first: Outcome, second: Outcome): Outcome {
+  const hosts = { ...first.hosts };
+  for (const [name, { steps }] of Object.entries(second.hosts))
+    hosts[name] = { steps: [...(first.hosts[name]?.steps ?? []), ...steps] };
+  const failure = first.failure ?? (second.failure === "blocked" && first.changed > 0 ? "failed" : second.failure);
+  return {
+    ...first,
+    ...second,
+    ok: !failure,
+    failure,
+    hosts,
+    changed: first.changed + second.changed,
+    problems: [...first.problems, ...second.problems],
+  };
+}
+
+export async function withCluster(
+  project: Project,
+  setup: RunSetup,
+  use: (run: ClusterRun) => Promise<Outcome>,
+): Promise<Outcome> {
+  const { spec, options, emit, signal } = project;
+  const selected = project.selected.map(({ name }) => name);
+  const optional = setup.optional ?? ((host: HostSpec) => !selected.includes(host.name));
+  const runId = randomBytes(4).toString("hex");
+  const cniManifest =
+    spec.cni.kind === "manifest" && isAbsolute(spec.cni.source) ? await readFile(spec.cni.source, "utf8") : undefined;
+  const details = { selected, runId, cniManifest, checksums: project.locked?.lock.checksums ?? {} };
+
+  return withSession(project, setup.machines, spec.hosts, { optional }, async ({ connections, problems }) => {
+    const headless = connections.length === 0 || (!setup.lenient && !connections.some((one) => one.spec.controlPlane));
+    const fatal = problems.filter(({ host }) =>
+      spec.hosts.some((one) => one.name === host && (!optional(one) || (headless && one.controlPlane))),
+    );
+    if (fatal.length > 0) throw new KubebedError("unreachable", fatal);
+    for (const problem of problems) project.warn({ ...problem, what: `${problem.what} The run goes on without it.` });
+
+    const reader = new Reader(new Map(connections.map((one) => [one.spec.name, one.shell])));
+    const context: Context = {
+      reader,
+      emit,
+      signal,
+      timeoutSeconds: options.timeout,
+      forks: options.forks,
+      open: createReadStream,
+    };
+    const execute = async (lanes: Lanes): Promise<Outcome> => {
+      const plan = await makePlan(lanes, context);
+      return setup.dryRun ? showPlan(plan, context) : applyPlan(plan, context);
+    };
+    const look = (erase: string[]): Promise<Survey> => survey(reader, connections, erase, selected);
+    const runOf = (surveyed: Survey): ClusterRun => ({
+      cluster: buildCluster(withProvided(spec, setup.machines), surveyed.hosts, details, setup),
+      survey: surveyed,
+      connections,
+      reader,
+      execute,
+      again: async () => runOf(await look([])),
+    });
+
+    // The lock and the survey share a round trip.
+    const [first, surveyed] = await Promise.all([
+      setup.dryRun || lockHosts(project, connections, holderName(setup.command, runId)),
+      look(setup.erase ?? []),
+    ]);
+    const outcome = await use(runOf(first ? surveyed : await look(setup.erase ?? [])));
+    if (outcome.failure !== "failed" || !setup.log) return outcome;
+    const logs = setup.log.path.replace(/\.log$/, "");
+    await (await import("./everyday/logs.js")).collectLogs(project, connections, logs);
+    return { ...outcome, outputs: { ...outcome.outputs, logs } };
+  });
+}

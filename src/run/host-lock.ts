@@ -1,0 +1,58 @@
+// Two runs never overlap: each holds a lock on every host that it may change.
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { KubebedError } from "../core/problem.js";
+import type { Project } from "./project.js";
+import type { Connection } from "./session.js";
+
+/** As long as the longest script may run. */
+const orphanSeconds = 2400;
+
+export function holderName(command: string, runId: string): string {
+  const user = process.env.USER ?? process.env.USERNAME ?? "somebody";
+  return `kubebed ${command} by ${user}@${hostname()} (process ${process.pid}, run ${runId}, since ${new Date().toISOString()})`;
+}
+
+async function waitFor(project: Project, { spec, shell }: Connection, holder: string, began: number): Promise<void> {
+  let told = "";
+  for (;;) {
+    const state = await shell.lock(holder);
+    if (state.held) return;
+    if (state.holder === holder)
+      throw new KubebedError("blocked", {
+        code: "duplicate-identity",
+        host: spec.name,
+        what: `${spec.name} is the same machine as another host of the inventory.`,
+        cause: "this very run already holds its lock, under another name.",
+        next: "Correct ansible_host, or list the machine once and in both groups.",
+      });
+    const seconds = state.orphan
+      ? Math.max(project.options.timeout ?? orphanSeconds, project.options.waitLock ?? 0)
+      : (project.options.waitLock ?? 0);
+    if (performance.now() - began >= seconds * 1000)
+      throw new KubebedError("blocked", {
+        code: "locked",
+        host: spec.name,
+        what: `Another run holds the lock on ${spec.name}.`,
+        cause: `${state.holder} ${state.orphan ? "is gone, but its last script still runs" : "is still running"}.`,
+        next: "Run the command again when it has ended, or add --wait-lock SECONDS.",
+      });
+    const text = `Waiting on ${spec.name} for ${state.orphan ? "the script left behind by " : ""}${state.holder}`;
+    if (text !== told) project.emit({ type: "note", text });
+    told = text;
+    await sleep(300, undefined, { signal: project.signal });
+  }
+}
+
+/** Tries all hosts at once, and says whether that was enough. What was read before a `false` is stale. */
+export async function lockHosts(project: Project, connections: Connection[], holder: string): Promise<boolean> {
+  const states = await Promise.all(connections.map(({ shell }) => shell.lock(holder)));
+  if (states.every(({ held }) => held)) return true;
+  // Two runs that start together may each get some hosts. Both let go and take them in one order, so one wins.
+  await Promise.all(connections.map(({ shell }) => shell.unlock()));
+  const key = ({ shell: { reached } }: Connection): string => `${reached.host} ${reached.port}`;
+  const began = performance.now();
+  for (const connection of connections.toSorted((a, b) => (key(a) < key(b) ? -1 : 1)))
+    await waitFor(project, connection, holder, began);
+  return false;
+}

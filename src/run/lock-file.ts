@@ -1,0 +1,84 @@
+// kubebed.lock: what was resolved, so that nothing moves under the user.
+import { isDeepStrictEqual } from "node:util";
+import { containerdVersion } from "../cluster/containerd/index.js";
+import { downloadNames } from "../cluster/downloads.js";
+import type { Outcome } from "../core/events.js";
+import { KubebedError, type Problem } from "../core/problem.js";
+import { hostChanges, type Lock, type LockedHost, writeLock } from "../settings/lockfile.js";
+import { installed } from "../steps/download.js";
+import { type ClusterRun, withCluster } from "./cluster-run.js";
+import { runCommand } from "./command.js";
+import type { Options } from "./options.js";
+import type { Project } from "./project.js";
+
+async function observe({ cluster, reader }: ClusterRun, earlier: Lock | undefined): Promise<Lock> {
+  const checksums: Lock["checksums"] = {};
+  const hosts = await Promise.all(
+    cluster.hosts.map(async (host): Promise<[string, LockedHost]> => {
+      const names = downloadNames(host, cluster.versions);
+      const [{ version }, records] = await Promise.all([
+        reader.read(host.name, { version: containerdVersion }),
+        reader.read(host.name, Object.fromEntries(names.map((name) => [name, installed(name)]))),
+      ]);
+      for (const record of Object.values(records)) if (record?.intact) checksums[record.identity] = record.sha256;
+      const { os, kernel, systemd, cgroupVersion } = host.facts;
+      // A bare host has no runtime yet, which is no change of its image.
+      const runtime = version ? `containerd ${version}` : (earlier?.hosts[host.name]?.runtime ?? "none");
+      return [host.name, { os: os.name, kernel, systemd: String(systemd), cgroup: `v${cgroupVersion}`, runtime }];
+    }),
+  );
+  return { versions: cluster.versions, checksums, hosts: Object.fromEntries(hosts) };
+}
+
+/** What differs from the lock file. */
+export async function lockDrift(project: Project, run: ClusterRun): Promise<Problem[]> {
+  if (!project.locked) return [];
+  const { lock, changes } = project.locked;
+  const { hosts } = await observe(run, lock);
+  for (const [name, host] of Object.entries(hosts)) if (lock.hosts[name]?.runtime === "none") host.runtime = "none";
+  return [...changes, ...hostChanges(lock, hosts)];
+}
+
+export function requireLock(project: Project): void {
+  if (project.locked) return;
+  throw new KubebedError("input", {
+    code: "no-lock-file",
+    what: "--frozen needs a lock file.",
+    cause: `${project.inventory.directory} has no kubebed.lock for this cluster.`,
+    next: "kubebed lock",
+  });
+}
+
+/** With `replace`, records all that it sees. Without, it only fills in what the lock file did not know yet. */
+export async function recordLock(project: Project, run: ClusterRun, replace: boolean): Promise<string | undefined> {
+  const earlier = project.locked?.lock;
+  const now = await observe(run, earlier);
+  const known = (name: string): boolean => project.spec.hosts.some((host) => host.name === name);
+  const kept = Object.entries(earlier?.hosts ?? {}).filter(([name, host]) =>
+    replace ? known(name) && !now.hosts[name] : host.runtime !== "none" || !now.hosts[name],
+  );
+  const hosts = { ...now.hosts, ...Object.fromEntries(kept) };
+  const lock =
+    replace || !earlier
+      ? { ...now, hosts }
+      : { versions: earlier.versions, hosts, checksums: { ...now.checksums, ...earlier.checksums } };
+  const same = isDeepStrictEqual(lock, earlier);
+  return same && !replace ? undefined : writeLock(project.inventory.directory, project.spec.name, lock);
+}
+
+export function lock(options: Options): Promise<Outcome> {
+  return runCommand({ name: "lock" }, options, async (project) =>
+    withCluster(project, { command: "lock", machines: await project.provider.find(), dryRun: true }, async (run) => {
+      const path = await recordLock(project, run, true);
+      return {
+        ok: true,
+        changed: 0,
+        hosts: {},
+        problems: [],
+        outputs: { lock: path },
+        summary: `Wrote ${path}.`,
+        next: "kubebed up --frozen",
+      };
+    }),
+  );
+}

@@ -1,0 +1,115 @@
+// The files in the state folder that people and test suites use. All are copies of what the hosts hold.
+import { join } from "node:path";
+import { adminConf } from "../cluster/api.js";
+import { toYaml } from "../cluster/kubelet-config.js";
+import { hostPort } from "../cluster/net.js";
+import { apiPort } from "../cluster/topology.js";
+import type { Outcome } from "../core/events.js";
+import type { Cluster, Host } from "../core/host.js";
+import { KubebedError } from "../core/problem.js";
+import type { Machines } from "../core/provider.js";
+import { writeAtomic } from "../local/files.js";
+import { renderSshConfig } from "../ssh/client-config.js";
+import { fileText } from "../steps/write.js";
+import { type ClusterRun, withCluster } from "./cluster-run.js";
+import { runCommand } from "./command.js";
+import type { Options } from "./options.js";
+import type { Project } from "./project.js";
+import { type Connection, knownHostsFile } from "./session.js";
+
+/** With `connections`, each host's one key is the one that let kubebed in. */
+export async function writeSshConfig(
+  project: Project,
+  { machines }: Machines,
+  connections: Connection[] = [],
+): Promise<string> {
+  const entries = project.spec.hosts.flatMap(({ name, nodeName }) => {
+    const target = machines.find((machine) => machine.name === name)?.ssh;
+    const key = connections.find(({ spec }) => spec.name === name)?.shell.reached.identityFile;
+    return target
+      ? [{ aliases: [...new Set([nodeName, name])], target: key ? { ...target, identityFiles: [key] } : target }]
+      : [];
+  });
+  const path = join(project.stateDir, "ssh-config");
+  await writeAtomic(
+    path,
+    await renderSshConfig(entries, { knownHostsFile: knownHostsFile(project), configFile: project.options.sshConfig }),
+    0o600,
+  );
+  return path;
+}
+
+/** Where the workstation reaches a control plane: as it does for SSH, unless that is a tunnel or a forwarded port. */
+function serverOf(host: Host, cluster: Cluster, { machine, shell: { reached } }: Connection): string {
+  if (machine.api) return hostPort(machine.api.host, machine.api.port);
+  const indirect = reached.jumped || cluster.provider === "vagrant" || /^(127\.|localhost$|::1$)/.test(reached.host);
+  return hostPort(indirect ? (host.nodeIps[0] ?? "") : reached.host, apiPort);
+}
+
+function kubeconfigText({ cluster, connections }: ClusterRun, admin: string): string {
+  const field = (name: string): Record<string, string | undefined> => ({
+    [name]: new RegExp(`^\\s*${name}: (\\S+)`, "m").exec(admin)?.[1],
+  });
+  const servers = [cluster.lead, ...cluster.hosts.filter((host) => host.controlPlane && host !== cluster.lead)].flatMap(
+    (host) => {
+      const connection = connections.find(({ spec }) => spec.name === host.name);
+      const name = host === cluster.lead ? cluster.name : `${cluster.name}-${host.nodeName}`;
+      return connection
+        ? [{ name, server: serverOf(host, cluster, connection), certified: [...host.nodeIps.slice(0, 1), "127.0.0.1"] }]
+        : [];
+    },
+  );
+  const user = `${cluster.name}-admin`;
+  return toYaml({
+    apiVersion: "v1",
+    kind: "Config",
+    "current-context": cluster.name,
+    clusters: servers.map(({ name, server, certified }) => ({
+      name,
+      cluster: {
+        server: `https://${server}`,
+        ...field("certificate-authority-data"),
+        // Every API server's certificate has this name, whichever address leads to it.
+        ...(!certified.some((address) => server.startsWith(hostPort(address, 0).slice(0, -1))) && {
+          "tls-server-name": "kubernetes",
+        }),
+      },
+    })),
+    contexts: servers.map(({ name }) => ({ name, context: { cluster: name, user } })),
+    users: [{ name: user, user: { ...field("client-certificate-data"), ...field("client-key-data") } }],
+  });
+}
+
+/** Undefined when there is no cluster yet. With `stale`, the admin.conf that the survey brought is read again. */
+export async function writeKubeconfig(project: Project, run: ClusterRun, stale: boolean): Promise<string | undefined> {
+  const { name } = run.cluster.lead;
+  const admin = stale
+    ? (await run.reader.read(name, { admin: fileText(adminConf) })).admin
+    : run.survey.adminConfs.get(name);
+  if (!admin) return undefined;
+  const path = join(project.stateDir, "kubeconfig");
+  await writeAtomic(path, kubeconfigText(run, admin), 0o600);
+  return path;
+}
+
+export function kubeconfig(options: Options): Promise<Outcome> {
+  return runCommand({ name: "kubeconfig" }, options, async (project) => {
+    const setup = {
+      command: "kubeconfig",
+      machines: await project.provider.find(),
+      dryRun: true,
+      lenient: true,
+      optional: () => true,
+    };
+    return withCluster(project, setup, async (run) => {
+      const path = await writeKubeconfig(project, run, false);
+      if (path) return { ok: true, changed: 0, hosts: {}, problems: [], outputs: { kubeconfig: path } };
+      throw new KubebedError("blocked", {
+        code: "no-cluster",
+        what: "There is no kubeconfig to fetch.",
+        cause: "no control plane that answers holds a cluster.",
+        next: "kubebed up",
+      });
+    });
+  });
+}

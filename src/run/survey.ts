@@ -1,0 +1,73 @@
+// The first request to each host: what it is, and what it says about the cluster on it.
+import { createHash } from "node:crypto";
+import { adminConf } from "../cluster/api.js";
+import { facts } from "../cluster/facts.js";
+import { type EraseOrder, eraseOrderPath, nodeState, parseRecord } from "../cluster/marker.js";
+import { apiPort, type Surveyed } from "../cluster/topology.js";
+import { succeeds } from "../core/decide.js";
+import { sh } from "../core/script.js";
+import type { Reader } from "../engine/reader.js";
+import { fileText } from "../steps/write.js";
+import type { Connection } from "./session.js";
+
+export interface Survey {
+  hosts: Surveyed[];
+  /** For the hosts that this run erases. */
+  eraseOrder: EraseOrder;
+  /** Each control plane's admin.conf, by inventory name. */
+  adminConfs: Map<string, string | undefined>;
+}
+
+const probes = {
+  facts,
+  state: nodeState,
+  order: fileText(eraseOrderPath),
+  admin: fileText(adminConf),
+  serving: succeeds(
+    sh`[[ -e ${adminConf} ]] && grep -qs ${`:${apiPort.toString(16).toUpperCase()} 0*:0000 0A`} /proc/net/tcp6 /proc/net/tcp`,
+  ),
+};
+
+const digest = (text: string): string => createHash("sha256").update(text).digest("hex");
+
+/** `erase` names the hosts that the user asked to erase; those of an erase that was cut off join them, if `selected`. */
+export async function survey(
+  reader: Reader,
+  connections: Connection[],
+  erase: string[],
+  selected: string[],
+): Promise<Survey> {
+  const answers = await Promise.all(
+    connections.map(async (connection) => {
+      const sent = Date.now();
+      const found = await reader.read(connection.spec.name, probes);
+      const clockOffset = found.facts.clockOffset - (sent + Date.now()) / 2000;
+      return { ...connection, ...found, clockOffset, order: parseRecord<EraseOrder>(found.order, eraseOrderPath) };
+    }),
+  );
+  const hosts = answers.map(({ spec, machine, facts, state, order, clockOffset, serving }): Surveyed => {
+    // The CA keeps an old order from reaching a cluster that was built after it.
+    const condemned =
+      order !== undefined ||
+      (state.ca !== "" && answers.some((other) => other.order?.hosts[spec.name] === digest(state.ca)));
+    const erasing = erase.includes(spec.name) || (condemned && selected.includes(spec.name));
+    return {
+      spec,
+      providedIps: machine.nodeIps,
+      facts: { ...facts, clockOffset, marker: erasing ? undefined : state.marker },
+      state,
+      serving,
+      erasing,
+    };
+  });
+  return {
+    hosts,
+    eraseOrder: {
+      version: 1,
+      hosts: Object.fromEntries(
+        hosts.filter(({ erasing }) => erasing).map(({ spec, state }) => [spec.name, digest(state.ca)]),
+      ),
+    },
+    adminConfs: new Map(answers.map(({ spec, admin }) => [spec.name, admin])),
+  };
+}

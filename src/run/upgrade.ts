@@ -1,0 +1,47 @@
+import { snapshotPath, upgradePlaybook } from "../../roles/lifecycle/upgrade.js";
+import type { Outcome } from "../core/events.js";
+import { KubebedError } from "../core/problem.js";
+import { combined, withCluster } from "./cluster-run.js";
+import { runCommand } from "./command.js";
+import type { Options } from "./options.js";
+import { writeKubeconfig } from "./outputs.js";
+import { converge, namesOf, planned, rolesOf, useIt } from "./up.js";
+
+export function upgrade(options: Options & { dryRun?: boolean }): Promise<Outcome> {
+  const { dryRun } = options;
+  return runCommand({ name: "upgrade", logged: !dryRun }, options, async (project, log) => {
+    const roles = await rolesOf(project);
+    const found = await project.provider.find();
+    // A provider that serves the downloads itself must first get the new version.
+    const running = namesOf(found.machines.filter(({ state }) => state === "running"));
+    const machines = dryRun || running.length === 0 ? found : await project.provider.up(running);
+    return withCluster(project, { command: "upgrade", machines, dryRun, upgrading: true, log }, async (run) => {
+      const { cluster } = run;
+      const { lead, versions } = cluster;
+      if (!lead.facts.marker)
+        throw new KubebedError("blocked", {
+          code: "no-cluster",
+          what: "There is no cluster to upgrade.",
+          cause: `kubebed has built none on ${lead.name}.`,
+          next: "kubebed up",
+        });
+      const lanes = upgradePlaybook(cluster);
+      const rolled = await run.execute(lanes);
+      if (dryRun) return planned(rolled, "kubebed upgrade");
+      if (!rolled.ok) return rolled;
+      // The rest of the new version, such as the pause image, and the proof, are what `up` does.
+      const outcome = combined(rolled, await converge(await run.again(), roles));
+      if (!outcome.ok) return outcome;
+      const kubeconfig = await writeKubeconfig(project, run, true);
+      const snapshot = lanes.has(lead.name)
+        ? ` etcd's earlier data is in ${snapshotPath(cluster)} on ${lead.name}.`
+        : "";
+      return {
+        ...outcome,
+        outputs: { kubeconfig },
+        summary: `${cluster.selected.join(", ")}: Kubernetes ${versions.kubernetes}.${snapshot}`,
+        next: useIt(kubeconfig),
+      };
+    });
+  });
+}

@@ -1,0 +1,21 @@
+import { ok, step, succeeds } from "../core/decide.js";
+import { type Script, sh } from "../core/script.js";
+import type { Step } from "../core/step.js";
+import { type Placement, placed } from "./options.js";
+
+/** A read-only script that succeeds once the command's work is done, or a path that the command makes. */
+type Guard = { unless: Script; creates?: never } | { creates: string; unless?: never };
+
+/** Runs a script when its guard says that it is needed. The guard must hold afterwards. */
+export function command(
+  id: string,
+  script: Script,
+  options: Guard & Placement & { summary?: string; timeoutSeconds?: number },
+): Step {
+  const { summary = `run ${id}`, timeoutSeconds } = options;
+  return step({
+    ...placed(id, options),
+    probes: { done: succeeds(options.unless ?? sh`[[ -e ${options.creates} ]]`) },
+    decide: ({ done }) => (done ? ok : { kind: "change", summary, script, timeoutSeconds }),
+  });
+}

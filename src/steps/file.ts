@@ -1,0 +1,96 @@
+import { ok, output, step } from "../core/decide.js";
+import { lines, type Script, sh } from "../core/script.js";
+import type { Probe, Step } from "../core/step.js";
+import { type Placement, placed } from "./options.js";
+import { differs, editChange, type FileOptions, fileText } from "./write.js";
+
+export interface FileStep extends Step {
+  paths: string[];
+}
+
+export interface FileStepOptions extends FileOptions, Placement {
+  /** Keeps the content out of diffs and logs. */
+  secret?: boolean;
+  /** Runs after a write, in the same script. */
+  afterWrite?: Script;
+}
+
+function permissionsMatch(stat: string, { mode, owner }: FileOptions): boolean {
+  const [octal = "", user, uid, group, gid] = stat.split(" ");
+  const [wantedUser, wantedGroup] = owner?.split(":") ?? [];
+  return (
+    (!mode || Number.parseInt(mode, 8) === Number.parseInt(octal, 8)) &&
+    (!wantedUser || wantedUser === user || wantedUser === uid) &&
+    (!wantedGroup || wantedGroup === group || wantedGroup === gid)
+  );
+}
+
+type Editor = (current: string | undefined) => string | undefined;
+
+function editFiles(id: string, editors: [string, Editor][], options: FileStepOptions): FileStep {
+  const { mode, owner, secret, afterWrite } = options;
+  const probes: Record<string, Probe<string | undefined>> = {};
+  for (const [path] of editors) {
+    probes[path] = fileText(path);
+    if (mode || owner) probes[`stat ${path}`] = output(sh`[[ -e ${path} ]] && stat -Lc '%a %U %u %G %g' -- ${path}`);
+  }
+  const made = step<Record<string, string | undefined>>({
+    ...placed(id, options),
+    probes,
+    decide(found) {
+      const edits = editors
+        .map(([path, edit]) => ({ path, before: found[path], after: edit(found[path]), mode, owner }))
+        .filter(
+          (edit) =>
+            differs(edit) || (edit.after !== undefined && !permissionsMatch(found[`stat ${edit.path}`] ?? "", options)),
+        );
+      if (edits.length === 0) return ok;
+      const change = editChange(edits);
+      const diff = edits.some(differs) ? change.diff : `mode and owner: ${[mode, owner].filter(Boolean).join(" ")}`;
+      return { ...change, diff: secret ? undefined : diff, script: lines(change.script, afterWrite) };
+    },
+  });
+  return { ...made, paths: editors.map(([path]) => path) };
+}
+
+/** Gives a file the text that `edit` makes of its present one. Undefined, either way, is a file that is absent. */
+export function editFile(path: string, edit: Editor, options: FileStepOptions = {}): FileStep {
+  return editFiles(`file:${path}`, [[path, edit]], options);
+}
+
+/** A file with exactly this text, or none with `undefined`. Its folder is made if need be. */
+export function file(path: string, text: string | undefined, options: FileStepOptions = {}): FileStep {
+  return editFile(path, () => text, options);
+}
+
+/** Several files in one step, by path. */
+export function files(id: string, texts: Record<string, string | undefined>, options: FileStepOptions = {}): FileStep {
+  return editFiles(
+    id,
+    Object.entries(texts).map(([path, text]) => [path, () => text]),
+    options,
+  );
+}
+
+/** `text` with the lines that `matches` picks replaced by `wanted`, which take the first one's place or go last. */
+export function replaceLines(text: string, matches: (line: string) => boolean, wanted: readonly string[]): string {
+  const all = text === "" ? [] : text.replace(/\n$/, "").split("\n");
+  const picked = (line: string): boolean => matches(line.replace(/\r$/, ""));
+  const present = all.filter(picked).map((line) => line.replace(/\r$/, ""));
+  if (present.join("\n") === wanted.join("\n") && present.length === wanted.length) return text;
+  const kept = all.filter((line) => !picked(line));
+  kept.splice(present.length > 0 ? all.findIndex(picked) : kept.length, 0, ...wanted);
+  return kept.map((line) => `${line}\n`).join("");
+}
+
+/** A line in a file. It replaces the lines that `replaces` matches, and is appended when there are none. */
+export function lineInFile(
+  path: string,
+  line: string,
+  options: FileStepOptions & { replaces?: RegExp } = {},
+): FileStep {
+  const matches = (other: string): boolean =>
+    other === line || (!!options.replaces && other.search(options.replaces) >= 0);
+  const id = `line:${path}:${options.replaces?.source ?? (options.secret ? "secret" : line)}`;
+  return editFiles(id, [[path, (text = "") => replaceLines(text, matches, [line])]], options);
+}

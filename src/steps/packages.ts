@@ -1,0 +1,128 @@
+import { withProxy } from "../cluster/proxy.js";
+import { ok, output, outputLines, probe, step } from "../core/decide.js";
+import type { Cluster, Host } from "../core/host.js";
+import { lines, type Script, sh } from "../core/script.js";
+import type { Probe, Step } from "../core/step.js";
+import { type Placement, placed } from "./options.js";
+
+interface PackageManager {
+  /** Those of `names` that are not installed. */
+  missing(names: string[]): Probe<string[]>;
+  /** Those whose programs were changed or deleted. */
+  damaged(names: string[]): Probe<string[]>;
+  /** The command line of a process that holds the manager's lock. */
+  busy: Probe<string>;
+  install(missing: string[], damaged: string[]): Script;
+}
+
+const lockHolder = (files: string[]): Probe<string> =>
+  output(sh`inodes=" $(stat -c %i ${files} 2>/dev/null | tr '\n' ' ')"
+while read -r _ _ _ _ pid file _; do
+  if [[ $inodes == *" \${file##*:} "* && -e /proc/$pid ]]; then echo "$(</proc/$pid/comm) (process $pid)"; break; fi
+done </proc/locks`);
+
+const apt: PackageManager = {
+  missing: (names) =>
+    probe(sh`dpkg-query -W -f '\${db:Status-Status} \${Package} \${Version} \${Provides}\n'`, ({ stdout }) => {
+      const installed = new Set<string>();
+      for (const [, name = "", version, provides = ""] of stdout.matchAll(
+        /^(?:installed|triggers-\w+) (\S+) (\S+) (.*)$/gm,
+      )) {
+        installed.add(name).add(`${name}=${version}`);
+        for (const other of provides.split(", ")) installed.add(other.replace(/ .*/, ""));
+      }
+      return names.filter((name) => !installed.has(name.replace(/^([^=:/]+)[:/][^=]*/, "$1")));
+    }),
+  // A packaged file is older than dpkg's list of it. Only a package that breaks this rule is worth hashing.
+  damaged: (names) =>
+    outputLines(sh`for name in ${names}; do
+  list=/var/lib/dpkg/info/$name.list
+  [[ -f $list ]] || continue
+  mapfile -t paths <"$list"
+  for path in "\${paths[@]}"; do
+    [[ $path == */bin/* || $path == */sbin/* || $path == /usr/lib/cni/* ]] || continue
+    [[ ! -L $path && ( ! -e $path || $path -nt $list ) ]] || continue
+    if dpkg --verify -- "$name" | grep -E '^(missing|..5).*(/s?bin/|/cni/)' >/dev/null; then echo "$name"; fi
+    break
+  done
+done`),
+  busy: lockHolder(["/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock"]),
+  install: (missing, damaged) =>
+    lines(
+      sh`export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+apt=(apt-get -q -y -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 -o Acquire::Retries=2 -o Acquire::Languages=none
+  -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold --no-install-recommends --no-remove)
+# apt waits for dpkg's lock, but not for the lock on its lists. One dead source must not hide the others.
+until said=$("\${apt[@]}" update 2>&1) || [[ $said != *'Could not get lock'* ]]; do sleep 1; done
+printf '%s\n' "$said" | sed 's/^E: /W: /'
+if [[ -n $(ls /var/lib/dpkg/updates) || -n $(dpkg --audit) ]]; then
+  echo 'Finishing an install that was cut off'
+  dpkg --force-confdef --force-confold --configure -a || true
+  "\${apt[@]}" --fix-broken install
+fi`,
+      missing.length > 0 && sh`"\${apt[@]}" install -- ${missing}`,
+      damaged.length > 0 && sh`"\${apt[@]}" install --reinstall -- ${damaged}`,
+    ),
+};
+
+const dnf: PackageManager = {
+  missing: (names) =>
+    outputLines(
+      sh`for name in ${names}; do rpm -q --quiet --whatprovides -- "$name" || rpm -q --quiet -- "$name" || echo "$name"; done`,
+    ),
+  damaged: () => outputLines(sh`:`),
+  // dnf waits for its own lock, and says so.
+  busy: output(sh`:`),
+  install: (missing) => sh`dnf -y --setopt=install_weak_deps=False install ${missing}`,
+};
+
+/** Packages of the host's distribution. */
+export function packages(host: Host, cluster: Cluster, names: string[], options: Placement = {}): Step {
+  const manager = host.family === "debian" ? apt : dnf;
+  return step({
+    ...placed(`packages:${names.join(",")}`, { serial: `packages ${host.name}`, ...options }),
+    probes: { missing: manager.missing(names), damaged: manager.damaged(names), holder: manager.busy },
+    decide({ missing, damaged, holder }) {
+      const broken = damaged.filter((name) => !missing.includes(name));
+      if (missing.length + broken.length === 0) return ok;
+      if (holder)
+        return {
+          kind: "wait",
+          summary: `${holder} to release the package manager's lock`,
+          timeoutSeconds: 600,
+          otherwise: {
+            code: "package-lock",
+            what: `Cannot install packages on ${host.name}.`,
+            cause: `${holder} still holds the package manager's lock.`,
+            next: "Let it end, then: kubebed up",
+          },
+        };
+      return {
+        kind: "change",
+        summary: `install ${[...missing, ...broken].join(", ")}`,
+        diff: [
+          ...missing.map((name) => `+ ${name}`),
+          ...broken.map((name) => `~ ${name} (its files are damaged)`),
+        ].join("\n"),
+        script: lines(withProxy(host, cluster), manager.install(missing, broken)),
+        timeoutSeconds: 1200,
+        explain(text) {
+          const unknown =
+            /^E: (Unable to locate package .*|Package .* has no installation candidate)|^(No match for argument.*)/m.exec(
+              text,
+            );
+          if (!unknown) return undefined;
+          const fetch = /^W: (Failed to fetch .*)/m.exec(text)?.[1];
+          return {
+            code: "package-missing",
+            what: `Cannot install packages on ${host.name}.`,
+            cause: `${unknown[1] ?? unknown[2]}.${fetch ? ` ${fetch}` : ""}`,
+            next: fetch
+              ? "Mend the host's package source, or set http_proxy."
+              : "Check extra_packages and containerd_source against what the distribution has.",
+          };
+        },
+      };
+    },
+  });
+}

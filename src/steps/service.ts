@@ -1,0 +1,122 @@
+import { fail, ok, output, probe, step } from "../core/decide.js";
+import { lines, type Script, sh, type Word } from "../core/script.js";
+import type { Probe, Step } from "../core/step.js";
+import type { FileStep } from "./file.js";
+import { type Placement, placed } from "./options.js";
+import { differs, type Edit, editDiff, editScript, fileText } from "./write.js";
+
+export interface ServiceOptions extends Placement {
+  /** `running` by default. `enabled` only starts it at boot; `stopped` also keeps it from starting at boot. */
+  state?: "running" | "enabled" | "stopped";
+  /** File steps, paths, or script words such as sh`/etc/app/*.conf`. It restarts when their content is not what it started with. */
+  restartOn?: (FileStep | Word)[];
+  /** Large files, judged by size and time instead of content. */
+  binaries?: Word[];
+}
+
+export interface UnitState {
+  loaded: boolean;
+  /** As systemd's ActiveState. */
+  active: string;
+  /** As systemd's UnitFileState. */
+  enabled: string;
+}
+
+const unitOf = (name: string): string =>
+  /\.(service|socket|timer|path|mount|target)$/.test(name) ? name : `${name}.service`;
+
+/** Where systemd records, at each start, what the service started with. */
+export const stampPath = (name: string): string => `/run/kubebed/stamps/${unitOf(name)}`;
+
+export function unitState(name: string): Probe<UnitState> {
+  return probe(sh`systemctl show -p LoadState,ActiveState,UnitFileState -- ${unitOf(name)}`, ({ stdout }) => {
+    const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(stdout)?.[1] ?? "";
+    return {
+      loaded: value("LoadState") !== "not-found",
+      active: value("ActiveState"),
+      enabled: value("UnitFileState"),
+    };
+  });
+}
+
+const isFileStep = (watched: FileStep | Word): watched is FileStep => typeof watched === "object" && "paths" in watched;
+
+function fingerprint(unit: string, { restartOn = [], binaries = [] }: ServiceOptions): Script {
+  const watched = restartOn.map((item) => (isFileStep(item) ? item.paths : item));
+  const own = `/etc/systemd/system/${unit}`;
+  return lines(
+    sh`LC_ALL=C; cksum -- ${own} ${`${own}.d/`}*.conf ${watched} 2>/dev/null`,
+    binaries.length > 0 && sh`stat -Lc '%n %s %.Y' -- ${binaries} 2>/dev/null`,
+    sh`true`,
+  );
+}
+
+/** Restarts a unit, and fails with the last line that it logged itself. */
+export function restartUnit(name: string, host: Word = sh`"$HOSTNAME"`): Script {
+  const unit = unitOf(name);
+  return sh`systemctl reset-failed -- ${unit} 2>/dev/null || true
+since=$(date +%s)
+systemctl restart -- ${unit} || {
+  line=$(journalctl -q -o cat --since "@$since" _SYSTEMD_UNIT=${unit} | tail -n 1)
+  [[ $line ]] || line=$(journalctl -q -o cat --since "@$since" -u ${unit} | grep -m 1 -iE 'fail|error' || true)
+  ${fail({
+    code: "service-failed",
+    what: sh`${`${unit} does not start on `}${host}.`,
+    cause: sh`"\${line:-systemd gave no reason.}"`,
+    next: `On that host: sudo journalctl -u ${unit} -n 30`,
+  })}
+}`;
+}
+
+/** A systemd unit. Because systemd itself stamps each start, a needed restart is never forgotten after a kill. */
+export function service(name: string, options: ServiceOptions = {}): Step {
+  const unit = unitOf(name);
+  const { state = "running", restartOn = [] } = options;
+  const stamped = state !== "stopped" && unit.endsWith(".service") && options.restartOn !== undefined;
+  const scriptPath = `/etc/kubebed/stamps/${unit}`;
+  const dropInPath = `/etc/systemd/system/${unit}.d/zz-kubebed-stamp.conf`;
+  const current = fingerprint(unit, options);
+  const stampFiles = (script: string | undefined, dropIn: string | undefined): Edit[] => [
+    {
+      path: scriptPath,
+      before: script,
+      after: `${sh`mkdir -p /run/kubebed/stamps\n{\n${current}\n} >${stampPath(unit)}`.text}\n`,
+    },
+    { path: dropInPath, before: dropIn, after: `[Service]\nExecStartPre=-+/bin/bash /etc/kubebed/stamps/%n\n` },
+  ];
+  return step({
+    ...placed(`service:${name}`, { ...options, after: [...(options.after ?? []), ...restartOn.filter(isFileStep)] }),
+    probes: {
+      found: unitState(unit),
+      script: fileText(scriptPath),
+      dropIn: fileText(dropInPath),
+      stamp: fileText(stampPath(unit)),
+      wanted: output(stamped ? current : sh`:`),
+    },
+    decide({ found, script, dropIn, stamp, wanted }) {
+      const atBoot = found.enabled.startsWith("enabled");
+      if (state === "stopped") {
+        if (!found.loaded || (!atBoot && ["inactive", "failed"].includes(found.active))) return ok;
+        return { kind: "change", summary: `stop and disable ${name}`, script: sh`systemctl disable --now -- ${unit}` };
+      }
+      const edits = stamped ? stampFiles(script, dropIn).filter(differs) : [];
+      const enable = ["", "disabled", "masked", "masked-runtime", "enabled-runtime"].includes(found.enabled);
+      const running = found.active === "active";
+      const stale = stamped && (edits.length > 0 || stamp?.trim() !== wanted);
+      const restart = state === "running" && (!running || stale);
+      if (!enable && !restart && edits.length === 0) return ok;
+      return {
+        kind: "change",
+        summary: `${restart ? (running ? "restart" : "start") : "enable"} ${name}`,
+        diff: editDiff(edits) || undefined,
+        script: lines(
+          edits.map(editScript),
+          found.enabled.startsWith("masked") && sh`systemctl unmask -- ${unit}; systemctl unmask --runtime -- ${unit}`,
+          enable && sh`systemctl enable --no-reload -- ${unit}`,
+          sh`systemctl daemon-reload`,
+          restart && restartUnit(unit),
+        ),
+      };
+    },
+  });
+}

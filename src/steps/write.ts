@@ -1,0 +1,85 @@
+// Reading and replacing files on a host: the parts that file steps are made of.
+import { probe } from "../core/decide.js";
+import { diffOf } from "../core/diff.js";
+import { lines, type Script, sh } from "../core/script.js";
+import type { Change, Probe } from "../core/step.js";
+
+export interface FileOptions {
+  /** Octal, such as "0600". Without it a file keeps its mode, and a new one gets 0644. */
+  mode?: string;
+  /** `user` or `user:group`. */
+  owner?: string;
+}
+
+export interface Edit extends FileOptions {
+  path: string;
+  before: string | undefined;
+  /** Undefined removes the file. */
+  after: string | undefined;
+}
+
+/** A file's text, or undefined. */
+export function fileText(path: string): Probe<string | undefined> {
+  // Builtins only, since a run reads dozens of files. `read` succeeds only when it meets a NUL, as a power cut leaves.
+  const script = sh`[[ -f ${path} ]] || exit 1
+if IFS= read -rd '' text <${path}; then cat -- ${path}; else printf %s "$text"; fi`;
+  return probe(script, ({ code, stdout }) => (code === 0 ? stdout : undefined));
+}
+
+/** Prints the new text. A kept line that was not UTF-8 is copied from the old file, so that its bytes stay. */
+function print(path: string, text: string, before = ""): Script {
+  if (!/[\0\uFFFD]/.test(before)) return sh`printf %s ${text}`;
+  const old = before.split("\n");
+  return lines(
+    text.split(/(?<=\n)/).map((line) => {
+      const number = old.indexOf(line.replace(/\n$/, "")) + 1;
+      return number > 0 ? sh`sed -n ${`${number}p`} ${path} | sed '$a\'` : sh`printf %s ${line.replaceAll("\0", "")}`;
+    }),
+  );
+}
+
+/** Replaces a file in one step, through any symbolic link. */
+export function writeFile(path: string, text: string, options: FileOptions & { before?: string } = {}): Script {
+  return lines(
+    sh`target=$(readlink -m -- ${path})
+[[ -d \${target%/*}/ ]] || mkdir -p -- "\${target%/*}"
+(umask 077; {
+${print(path, text, options.before)}
+} >"$target.kubebed-new")
+if [[ -e $target ]]; then chown --reference="$target" "$target.kubebed-new"; fi`,
+    options.mode
+      ? sh`chmod ${options.mode} "$target.kubebed-new"`
+      : sh`if [[ -e $target ]]; then chmod --reference="$target" "$target.kubebed-new"; else chmod 644 "$target.kubebed-new"; fi`,
+    options.owner !== undefined && sh`chown -- ${options.owner} "$target.kubebed-new"`,
+    // In a container /etc/hosts is a mount point, which can be written but not replaced.
+    sh`mv -fT "$target.kubebed-new" "$target" 2>/dev/null || { cat "$target.kubebed-new" >"$target"; rm "$target.kubebed-new"; }`,
+  );
+}
+
+/** Keeps the first version that kubebed met of a file that somebody else wrote. */
+export function saveOriginal(path: string): Script {
+  return sh`if [[ -e ${path} && ! -e ${`${path}.before-kubebed`} ]]; then cp -pL -- ${path} ${`${path}.before-kubebed`}; fi`;
+}
+
+export function differs({ before, after }: Edit): boolean {
+  return before !== after;
+}
+
+export function editScript({ path, after, ...options }: Edit): Script {
+  return after === undefined ? sh`rm -f -- ${path}` : writeFile(path, after, options);
+}
+
+export function editDiff(edits: readonly Edit[]): string {
+  return edits.map(({ path, before, after }) => diffOf(path, before, after)).join("\n");
+}
+
+export function editChange(edits: readonly Edit[], summary?: string): Change {
+  const paths = edits.map(({ path }) => path).join(", ");
+  const verb = edits.every(({ after }) => after === undefined) ? "remove" : "write";
+  return {
+    kind: "change",
+    summary: summary ?? `${verb} ${paths}`,
+    diff: editDiff(edits),
+    script: lines(edits.map(editScript)),
+  };
+}
