@@ -1,14 +1,17 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { closest } from "fastest-levenshtein";
 import type { HostReport, Outcome } from "../../core/events.js";
 import { KubebedError } from "../../core/problem.js";
+import type { Machines } from "../../core/provider.js";
 import type { Result } from "../../core/shell.js";
 import type { HostSpec } from "../../core/spec.js";
-import { writeAtomic } from "../../local/files.js";
+import { readIfPresent, writeAtomic } from "../../local/files.js";
 import { runCommand } from "../command.js";
 import type { Options } from "../options.js";
 import { writeSshConfig } from "../outputs.js";
@@ -45,6 +48,16 @@ async function passwordEnvironment({ stateDir }: Project, password: string): Pro
   return { SSH_ASKPASS: helper, SSH_ASKPASS_REQUIRE: "force", KUBEBED_SSH_PASSWORD: password };
 }
 
+/** `up` writes down the key that worked for each host. That file is kept unless something else in it is out of date. */
+async function currentSshConfig(project: Project, machines: Machines): Promise<string> {
+  const withoutKeys = (text: string) => text.replace(/^ +Identit(yFile|iesOnly) .*\n/gm, "");
+  const before = await readIfPresent(join(project.stateDir, "ssh-config"));
+  const path = await writeSshConfig(project, machines);
+  if (before && withoutKeys(before) === withoutKeys(await readFile(path, "utf8")))
+    await writeAtomic(path, before, 0o600);
+  return path;
+}
+
 async function runSsh(args: string[], env: NodeJS.ProcessEnv, { capture, signal }: SshOptions): Promise<Result> {
   const output = capture ? "pipe" : "inherit";
   const child = spawn("ssh", args, { stdio: ["inherit", output, output], env: { ...process.env, ...env }, signal });
@@ -78,7 +91,8 @@ export function ssh(options: SshOptions): Promise<Outcome<HostReport & Partial<R
     const target = machines.machines.find(({ name }) => name === host.name)?.ssh;
     if (!target) await explainFailure();
 
-    const sshConfig = await writeSshConfig(project, machines);
+    const sshConfig = await currentSshConfig(project, machines);
+    const keys = (target?.identityFiles ?? []).filter(existsSync).flatMap((file) => ["-i", file]);
     const password = target?.password ?? options.sshPassword;
     const command = options.command?.length ? [commandLine(options.command)] : [];
     const terminal = process.stdin.isTTY && process.stdout.isTTY && !options.capture ? ["-t"] : [];
@@ -87,7 +101,7 @@ export function ssh(options: SshOptions): Promise<Outcome<HostReport & Partial<R
     const tries = password === undefined ? [] : ["-o", "NumberOfPasswordPrompts=1"];
     const start = performance.now();
     const result = await runSsh(
-      ["-F", sshConfig, "-o", patience, ...tries, ...terminal, "--", host.nodeName, ...command],
+      ["-F", sshConfig, "-o", patience, ...keys, ...tries, ...terminal, "--", host.nodeName, ...command],
       password === undefined ? {} : await passwordEnvironment(project, password),
       options,
     );
