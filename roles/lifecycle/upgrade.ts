@@ -85,7 +85,8 @@ function runUpgrade(host: Host, cluster: Cluster): Step {
     lines(
       pullImages(host, cluster),
       kube.writeRecord(kube.markerPath, started),
-      sh`kubeadm upgrade ${verb} --patches ${kube.kubeadmPaths.patches} ${ignored}\ntouch ${done}`,
+      sh`kubeadm upgrade ${verb} --patches ${kube.kubeadmPaths.patches} ${ignored}
+touch ${done}`,
     ),
     { creates: done, summary: `run kubeadm upgrade to ${version}`, timeoutSeconds: 2400 },
   );

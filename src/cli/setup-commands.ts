@@ -49,7 +49,7 @@ export const setupCommands = [
     summary: "collect and serve all that hosts download",
     flags: [
       new Option("--dir <dir>", "the folder to fill").default("kubebed-mirror").argParser(filled),
-      new Option("--listen <address>", "the address to serve on").default("0.0.0.0").argParser(filled),
+      new Option("--listen <address>", "the address to serve on").default("127.0.0.1").argParser(filled),
       new Option("--port <port>", "for files; 0 takes a free one").default(8080).argParser(port),
       new Option("--registry-port <port>", "for images; 0 takes a free one").default(5000).argParser(port),
       new Option("--arch <name...>", "the hosts' architectures (default: this machine's)").choices(["amd64", "arm64"]),

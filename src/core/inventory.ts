@@ -21,6 +21,8 @@ export interface Variable {
   locked?: Problem;
   /** It is tagged `!unsafe`: braces in it are text, not Jinja. */
   unsafe?: boolean;
+  /** It came from `-e`. */
+  extra?: boolean;
   origin: Origin;
 }
 

@@ -52,7 +52,10 @@ async function assemble(tree: Tree, folders: Place[], options: ReadOptions, cont
     hostFiles.push(await readVarsFolder(inside(folder, "host_vars"), tree.hosts.keys(), context));
   }
   const extra: Vars[] = [];
-  for (const argument of options.extraVars ?? []) extra.push(await readExtraVars(argument, context));
+  for (const argument of options.extraVars ?? []) {
+    const vars = await readExtraVars(argument, context);
+    extra.push(new Map(Array.from(vars, ([name, item]) => [name, { ...item, extra: true }])));
+  }
   context.vault.checkPasswordsFit();
 
   const filesOf = (groups: Group[]) =>
@@ -75,7 +78,16 @@ async function assemble(tree: Tree, folders: Place[], options: ReadOptions, cont
   return { tree, inventory: { hosts, groups, directory: folders[0]?.path ?? context.cwd, warnings: context.warnings } };
 }
 
-export async function load(options: LoadOptions): Promise<Loaded> {
+/** kubespray makes this group while it runs, and its users keep most settings in group_vars/k8s_cluster. */
+function addKubesprayGroup(tree: Tree): void {
+  const parts = ["kube_control_plane", "kube-master", "kube_node", "kube-node"].flatMap(
+    (name) => tree.groups.get(name) ?? [],
+  );
+  for (const part of parts) tree.addChild(tree.group("k8s_cluster", part.origin), part, part.origin);
+}
+
+/** `complete` adds to the tree what a listing must not show. */
+export async function load(options: LoadOptions, complete?: (tree: Tree) => void): Promise<Loaded> {
   const context = contextOf(options);
   const tree = new Tree({ file: options.sources[0] ?? "-i" }, context.warnings);
   const folders: Place[] = [];
@@ -83,12 +95,13 @@ export async function load(options: LoadOptions): Promise<Loaded> {
     const folder = await readSource(tree, source, context);
     if (folder) folders.push(folder);
   }
+  complete?.(tree);
   // Ansible also reads the group_vars beside the playbook; like ansible-inventory, take the current folder for that.
   return assemble(tree, [...folders, placeOf(".", context.cwd)], options, context);
 }
 
 export async function loadInventory(options: LoadOptions): Promise<Inventory> {
-  return (await load(options)).inventory;
+  return (await load(options, addKubesprayGroup)).inventory;
 }
 
 /** An INI inventory that is in no file. `label` stands for the file in messages. */

@@ -152,7 +152,7 @@ export function orDefault<N extends SettingName>(name: N, found: Found<ValueOf<N
 }
 
 function isExtra(variable: Variable | undefined): boolean {
-  return variable?.origin.file === "-e";
+  return variable?.extra ?? false;
 }
 
 function isEmpty(value: unknown): boolean {

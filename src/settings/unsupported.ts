@@ -1,6 +1,3 @@
-// Other tools' settings that kubebed cannot honour. An error where the cluster would differ in a way that matters.
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type { InventoryHost } from "../core/inventory.js";
 import { KubebedError } from "../core/problem.js";
 import type { ClusterSpec, HostSpec } from "../core/spec.js";
@@ -195,19 +192,6 @@ function checkGroups({ inventory, findings }: Reader, { hosts }: ClusterSpec): v
       what: `The group ${group} is ignored.`,
       cause: "kubebed sets up no Calico route reflectors.",
       next: "Remove the group to silence this.",
-    });
-  }
-  const unread = ["", ".yml", ".yaml"].map((end) => join(inventory.directory, "group_vars", `k8s_cluster${end}`));
-  if (
-    !inventory.groups.get("k8s_cluster")?.length &&
-    inventory.groups.has("kube_control_plane") &&
-    unread.some(existsSync)
-  ) {
-    findings.add({
-      code: "unread-variables",
-      what: "The variables in group_vars/k8s_cluster apply to no host.",
-      cause: "the inventory has no group k8s_cluster; kubespray makes that group while it runs.",
-      next: "Add a section [k8s_cluster:children] with the lines kube_control_plane and kube_node.",
     });
   }
 }

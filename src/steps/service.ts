@@ -80,7 +80,10 @@ export function service(name: string, options: ServiceOptions = {}): Step {
     {
       path: scriptPath,
       before: script,
-      after: `${sh`mkdir -p /run/kubebed/stamps\n{\n${current}\n} >${stampPath(unit)}`.text}\n`,
+      after: `${sh`mkdir -p /run/kubebed/stamps
+{
+${current}
+} >${stampPath(unit)}`.text}\n`,
     },
     { path: dropInPath, before: dropIn, after: `[Service]\nExecStartPre=-+/bin/bash /etc/kubebed/stamps/%n\n` },
   ];

@@ -136,14 +136,13 @@ describe("groups", () => {
     expect(spec.hosts[0].ssh.sshArgs[1]).toMatch(/^ProxyCommand=ssh -W '\[%h\]:%p' .* -i '\/my keys\/k' b$/);
   });
 
-  test("variables of a group that kubespray would compute are never dropped silently", async () => {
+  test("variables of the group that kubespray computes are read", async () => {
     const cwd = folder({
       "hosts.ini": "[kube_control_plane]\nc\n",
       "group_vars/k8s_cluster/a.yml": "kube_version: 1.33",
     });
     const inventory = await loadInventory({ sources: ["hosts.ini"], cwd });
-    const groups = new Map([...inventory.groups].filter(([name]) => name !== "k8s_cluster"));
-    expect(await problemsOf(clusterSpec({ ...inventory, groups }))).toMatchObject([{ code: "unread-variables" }]);
+    expect((await clusterSpec(inventory)).spec.versions.kubernetes).toBe("1.33.4");
   });
 
   test("one address is two machines behind different ports or jump hosts", async () => {
