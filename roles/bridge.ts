@@ -1,4 +1,4 @@
-// The built-in pod network: a bridge on each node, and a route to every other node's pods.
+// The built-in pod network: a bridge on each node, with addresses from that node's share of the pod range.
 import {
   type Cluster,
   differs,
@@ -13,20 +13,16 @@ import {
   type Ref,
   type Role,
   restartUnit,
-  type Script,
   type Step,
   sh,
   step,
-  succeeds,
 } from "kubebed";
 import { cniConfDir } from "./containerd.js";
 import { awaitNode } from "./node.js";
 import { erased, registered } from "./refs.js";
+import { routes } from "./routing.js";
 
-export const conflistPath = `${cniConfDir}/00-kubebed.conflist`;
-export const networkUnit = "kubebed-network.service";
-export const networkScript = "/etc/kubebed/network.sh";
-const unitPath = `/etc/systemd/system/${networkUnit}`;
+const conflistPath = `${cniConfDir}/00-kubebed.conflist`;
 /** containerd skips a file with this ending. `reset` takes it off again. */
 export const setAside = ".kubebed-off";
 
@@ -41,10 +37,8 @@ export function rivalNetworks(host: Host, cluster: Cluster): Step {
       node: kube.nodeState,
     },
     decide({ found, node }) {
-      // An add-on names its own file, mostly 05-… or 10-…, so it can be told from a leftover only before the node joins.
-      const rivals = found.filter((path) =>
-        builtIn ? path < conflistPath : !kube.isMember(node) && path < `${cniConfDir}/11`,
-      );
+      // Any file would serve pods until an add-on has written its own, which is known from a leftover only before the join.
+      const rivals = found.filter((path) => (builtIn ? path < conflistPath : !kube.isMember(node)));
       if (rivals.length === 0) return ok;
       const diff = rivals.map((path) => `${path} -> ${path}${setAside}`).join("\n");
       return {
@@ -99,145 +93,6 @@ function bridge(host: Host, cluster: Cluster, after: Ref[]): Step {
         restartUnit("kubelet"),
       );
       return { ...change, summary: `${change.summary}, and replace the pods of the old range`, script };
-    },
-  });
-}
-
-function rules(cluster: Cluster): { tool: string; table: string; rule: string[] }[] {
-  return cluster.podCidrs.flatMap((pods, i) => {
-    const list: [string, ...string[]][] = [
-      ["nat", "POSTROUTING", "-s", pods, "!", "-d", pods, "-j", "MASQUERADE"],
-      // Until kube-proxy has written its rules, a call to a Service would leave the node and hang for 30 s. Refused, it is retried at once.
-      ["filter", "FORWARD", "-d", cluster.serviceCidrs[i] ?? "", "-j", "REJECT"],
-      // Docker and ufw set the policy of these chains to DROP.
-      ["filter", "FORWARD", "-s", pods, "-j", "ACCEPT"],
-      ["filter", "FORWARD", "-d", pods, "-j", "ACCEPT"],
-      [
-        "filter",
-        "INPUT",
-        "-s",
-        pods,
-        "-i",
-        "cni0",
-        "-p",
-        "tcp",
-        "-m",
-        "multiport",
-        "--dports",
-        `${kube.apiPort},10250`,
-        "-j",
-        "ACCEPT",
-      ],
-    ];
-    const tool = kube.familyOf(pods) === 6 ? "ip6tables" : "iptables";
-    return list.map(([table, ...rule]) => ({
-      tool,
-      table,
-      rule: [...rule.slice(0, -2), "-m", "comment", "--comment", "kubebed", ...rule.slice(-2)],
-    }));
-  });
-}
-
-const unitText = `[Unit]
-Description=Routes and packet rules for pods, from kubebed
-Wants=network-online.target
-After=network-online.target systemd-networkd.service networking.service ufw.service nftables.service firewalld.service
-PartOf=systemd-networkd.service networking.service nftables.service
-StartLimitIntervalSec=0
-
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=/bin/bash -e ${networkScript}
-Restart=on-failure
-RestartSec=3
-
-[Install]
-WantedBy=multi-user.target
-`;
-
-/** Each route as `ip route` prints its start. */
-function routesOf(host: Host, cluster: Cluster, nodes: kube.KubeNode[]): string[][] {
-  const toPods = nodes
-    .filter(({ metadata }) => metadata.name !== host.nodeName)
-    .flatMap((node) =>
-      (node.spec.podCIDRs ?? []).map((range) => [
-        range,
-        "via",
-        kube.internalIps(node).find((address) => kube.familyOf(address) === kube.familyOf(range)),
-      ]),
-    )
-    .filter((route): route is string[] => route.every(Boolean));
-  // The kernel wants some route to a Service's address before it lets kube-proxy's rules rewrite it.
-  const unrouted = cluster.serviceCidrs.filter(
-    (range) =>
-      !host.facts.routes.some(
-        ({ destination, family }) => destination === "default" && family === kube.familyOf(range),
-      ),
-  );
-  return [...toPods, ...unrouted.map((range) => [range, "dev", host.nodeInterface])];
-}
-
-function applyScript(cluster: Cluster, routes: string[][]): Script {
-  return lines(
-    rules(cluster).map(
-      ({ tool, table, rule }) => sh`${tool} -w -t ${table} -C ${rule} 2>/dev/null || ${tool} -w -t ${table} -A ${rule}`,
-    ),
-    routes.map((route) => sh`ip route replace ${route} proto ${kube.routeProtocol}`),
-  );
-}
-
-export function routes(host: Host, cluster: Cluster, after: Ref[]): Step {
-  const families = cluster.podCidrs.map(kube.familyOf);
-  const wantedRules = rules(cluster);
-  const chains = [
-    ...new Map(
-      wantedRules.map(({ tool, table }) => [
-        `${tool} ${table}`,
-        sh`${tool} -w -t ${table} -S ${table === "nat" ? "POSTROUTING" : []};`,
-      ]),
-    ).values(),
-  ];
-  return step({
-    id: "network.routes",
-    after,
-    beyondLimit: true,
-    probes: {
-      nodes: on(cluster.lead, kube.nodes),
-      script: fileText(networkScript),
-      unit: fileText(unitPath),
-      enabled: succeeds(sh`[[ -e /etc/systemd/system/multi-user.target.wants/${networkUnit} ]]`),
-      live: outputLines(sh`for family in ${families}; do ip -$family route show proto ${kube.routeProtocol}; done`),
-      saved: outputLines(sh`${chains}`),
-    },
-    decide({ nodes, script, unit, enabled, live, saved }) {
-      if (!nodes) return awaitNode(host, cluster, "the API server to answer", "the Nodes cannot be read.");
-      if (!kube.nodeNamed(nodes, host.nodeName)) return ok;
-      const wanted = routesOf(host, cluster, nodes);
-      const matches = (line: string, route: string[]): boolean => line.startsWith(`${route.join(" ")} `);
-      const strays = live
-        .filter((line) => !wanted.some((route) => matches(line, route)))
-        .map((line) => line.split(" ")[0] ?? "");
-      const inForce =
-        wanted.every((route) => live.some((line) => matches(line, route))) &&
-        saved.filter((line) => line.includes("--comment kubebed ")).length >= wantedRules.length;
-      const apply = applyScript(cluster, wanted);
-      const edits = [
-        { path: networkScript, before: script, after: `${apply.text}\n` },
-        { path: unitPath, before: unit, after: unitText },
-      ].filter(differs);
-      if (inForce && enabled && strays.length + edits.length === 0) return ok;
-      const change = editChange(edits, "route pod traffic, now and at boot");
-      return {
-        ...change,
-        script: lines(
-          change.script,
-          strays.map((range) => sh`ip route delete ${range} proto ${kube.routeProtocol}`),
-          // Run here first, so that a failure shows its own words.
-          apply,
-          (!enabled || unit !== unitText) && sh`systemctl enable --now ${networkUnit}`,
-        ),
-      };
     },
   });
 }

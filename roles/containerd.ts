@@ -224,7 +224,7 @@ pids=()
 for image in $(${imageList(cluster)} | grep -E ${needed} | ${cluster.kubeProxyMode === "none" ? sh`grep -v /kube-proxy:` : sh`cat`}); do
   [[ $'\n'$present$'\n' == *$'\n'$image$'\n'* ]] || { pull "$image" & pids+=($!); }
 done
-for pid in "\${pids[@]}"; do wait -n || { kill "\${pids[@]}" 2>/dev/null; exit 1; }; done`;
+for pid in "\${pids[@]}"; do wait "$pid" || { kill "\${pids[@]}" 2>/dev/null; exit 1; }; done`;
 }
 
 /** Only a node about to be built needs this. Later the kubelet pulls what it lacks. */
@@ -246,34 +246,37 @@ function images(host: Host, cluster: Cluster, after: Ref[]): Step {
   });
 }
 
-export const containerd: Role = (host, cluster) => {
+/** Packages install beside the steps that follow. */
+export const containerdInstall: Role = (host, cluster) => {
   const source = host.containerdSource;
   const configured = config(host, cluster);
-  const unitFiles = unit(host, cluster);
   // For `distro` they follow the config, so that the daemon's first start already uses the right driver.
+  const behind = [source === "distro" ? configured : { id: "packages.curl" }];
   const wanted = packages(host, cluster, kube.packageNames(host, cluster, host.family), {
     id: "packages",
-    ...(source !== "distro" && { overlap: true, behind: [{ id: "packages.curl" }] }),
+    overlap: true,
+    behind,
   });
   const before = { upstream: [], distro: [withoutArchives()], existing: [existing(host)] }[source];
+  return [...before, configured, wanted, unit(host, cluster)];
+};
+
+export const containerdRunning: Role = (host, cluster) => {
+  const source = host.containerdSource;
   const programs = {
-    upstream: [{ id: "download.containerd" }, { id: "download.runc" }],
-    distro: [...before, wanted],
+    upstream: ["download.containerd", "download.runc"],
+    distro: ["containerd.archives", "packages"],
     existing: [],
   }[source];
   const running = service("containerd", {
     id: "containerd.service",
-    after: [configured, unitFiles, ...programs],
+    after: ["containerd.config", "containerd.unit", ...programs].map((id) => ({ id })),
     restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
     binaries: [sh`/usr{,/local}/bin/containerd`],
   });
   const answering = confirmed(host, cluster, [running]);
   return [
-    ...before,
-    configured,
-    unitFiles,
-    wanted,
-    ...(source === "distro" ? [pluginLinks([wanted])] : []),
+    ...(source === "distro" ? [pluginLinks([{ id: "packages" }])] : []),
     running,
     answering,
     images(host, cluster, [answering]),

@@ -85,11 +85,7 @@ function flags(host: Host): Step {
 
 /** What must be in place before kubeadm starts the kubelet. */
 export const kubeletUnit: Role = (host) => {
-  const unit = files(
-    "kubelet.unit",
-    { [unitPath]: unitText(host), [`${unitPath}.d/10-kubeadm.conf`]: dropInText },
-    { afterWrite: sh`systemctl daemon-reload` },
-  );
+  const unit = files("kubelet.unit", { [unitPath]: unitText(host), [`${unitPath}.d/10-kubeadm.conf`]: dropInText });
   return [
     flags(host),
     unit,

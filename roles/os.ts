@@ -113,18 +113,17 @@ done`;
   });
 }
 
-function forwarding(host: Host, cluster: Cluster): Step {
+function forwarding(host: Host, cluster: Cluster): Step[] {
+  const v4 = { "net.ipv4.ip_forward": 1, "net.bridge.bridge-nf-call-iptables": 1 };
+  if (cluster.ipFamily === "v4") return [sysctl(host, "kubernetes", v4, { id: "os.sysctl" })];
   const v6 = {
     "net.ipv6.conf.all.forwarding": 1,
     "net.ipv6.conf.default.forwarding": 1,
     "net.bridge.bridge-nf-call-ip6tables": 1,
   };
-  const settings = {
-    "net.ipv4.ip_forward": 1,
-    "net.bridge.bridge-nf-call-iptables": 1,
-    ...(cluster.ipFamily !== "v4" && v6),
-  };
-  return sysctl(host, "kubernetes", settings, { id: "os.sysctl" });
+  // A kernel that forwards drops the default route that it learnt from a router, unless it is told to keep listening.
+  const listening = host.facts.kernelRouterInterfaces.map((name) => [`net/ipv6/conf/${name}/accept_ra`, 2]);
+  return [sysctl(host, "kubernetes", { ...Object.fromEntries(listening), ...v4, ...v6 }, { id: "os.sysctl" })];
 }
 
 /** CoreDNS forwards to the node's resolvers. Inside its pod a loopback address is itself, and it dies of the loop. */
@@ -207,7 +206,7 @@ function proxyBypass(host: Host, cluster: Cluster): Step[] {
 export const os: Role = (host, cluster) => [
   swap(host),
   modules(host, cluster),
-  forwarding(host, cluster),
+  ...forwarding(host, cluster),
   resolver(host),
   ...apiName(host, cluster),
   ...proxyBypass(host, cluster),

@@ -3,7 +3,7 @@ import type { Cluster, Host, kube, Ref, Role, Step } from "kubebed";
 import { addonNetwork } from "./addon.js";
 import { binaries } from "./binaries.js";
 import { bridgeNetwork, rivalNetworks } from "./bridge.js";
-import { containerd } from "./containerd.js";
+import { containerdInstall, containerdRunning } from "./containerd.js";
 import { addons, apiAnswers, controlPlane } from "./control-plane.js";
 import { kubeletRunning, kubeletUnit } from "./kubelet.js";
 import { eraseAndLeave } from "./lifecycle/erase.js";
@@ -16,6 +16,7 @@ import { network } from "./preflight/network.js";
 import { resources } from "./preflight/resources.js";
 import { proof, unproving } from "./proof.js";
 import { isLead, registered } from "./refs.js";
+import { packetRules } from "./routing.js";
 import { userAccess } from "./user-access.js";
 import { worker } from "./worker.js";
 
@@ -46,10 +47,12 @@ function upSteps(host: Host, cluster: Cluster, choices: UpChoices): Step[] {
     () => (host.erasing ? eraseAndLeave(host, cluster, choices.eraseOrder) : []),
     removals,
     binaries,
-    containerd,
+    containerdInstall,
     os,
     kubeletUnit,
-    () => [rivalNetworks(host, cluster)],
+    containerdRunning,
+    () => (cluster.cni.kind === "bridge" ? [packetRules(host, cluster)] : []),
+    () => (cluster.cni.kind === "none" ? [] : [rivalNetworks(host, cluster)]),
     choices.beforeJoin,
     host.controlPlane ? controlPlane : worker,
     kubeletRunning,

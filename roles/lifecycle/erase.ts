@@ -1,12 +1,13 @@
 import { type Cluster, fileText, type Host, kube, lines, ok, output, type Step, sh, step } from "kubebed";
-import { networkScript, networkUnit, setAside } from "../bridge.js";
+import { setAside } from "../bridge.js";
 import { cniConfDir } from "../containerd.js";
+import { removeRouting, rulesScript } from "../routing.js";
 import { asUser, ownMark, userKubeconfig } from "../user-access.js";
 import { deleteNode, leaveEtcd } from "./leave.js";
 import { wipeNode } from "./wipe.js";
 
 const leftovers =
-  output(sh`for path in ${kube.markerPath} ${networkScript} ${kube.kubeadmPaths.join} /etc/kubernetes/{*.conf,pki,manifests/*} ${kube.etcdData} /var/lib/kubelet/{config.yaml,pods} \
+  output(sh`for path in ${kube.markerPath} ${rulesScript} ${kube.kubeadmPaths.join} /etc/kubernetes/{*.conf,pki,manifests/*} ${kube.etcdData} /var/lib/kubelet/{config.yaml,pods} \
   /sys/class/net/{cni0,flannel.1,kube-ipvs0} ${cniConfDir}/{00-kubebed.conflist,*${setAside}} /sys/fs/cgroup/{,memory/}kubepods*/*pod*; do
   [[ -e $path && $path != /etc/kubernetes/cloud*.conf ]] && { echo "$path"; exit; }
 done
@@ -44,9 +45,9 @@ fi`;
             kind: "change",
             summary: "erase the cluster's pods, data and network",
             script: lines(
-              sh`if [[ -e /etc/systemd/system/${networkUnit} ]]; then systemctl disable --now --no-reload ${networkUnit}; fi`,
+              removeRouting,
               wipeNode(cluster),
-              sh`rm -rf /etc/systemd/system/${networkUnit} /etc/kubebed/{network.sh,kubeadm-*.yaml,patches,manifests}
+              sh`rm -rf /etc/kubebed/{kubeadm-*.yaml,patches,manifests}
 for path in ${cniConfDir}/*${setAside}; do [[ ! -e $path ]] || mv -f "$path" "\${path%.*}"; done
 for path in /etc/hosts /etc/cloud/templates/hosts.*.tmpl; do
   if grep -qsF ${` ${kube.sharedApiName} `} "$path"; then text=$(grep -avF ${` ${kube.sharedApiName} `} "$path"); printf '%s\n' "$text" >"$path"; fi

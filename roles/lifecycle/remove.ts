@@ -1,6 +1,6 @@
 import { type Cluster, fileText, type Host, kube, ok, type Step, step } from "kubebed";
-import { routes } from "../bridge.js";
 import { apiName } from "../os.js";
+import { routes } from "../routing.js";
 import { drain } from "./drain.js";
 import { erase } from "./erase.js";
 import { deleteNode, leaveEtcd } from "./leave.js";

@@ -89,6 +89,7 @@ function otherDriver(host: Host, { cgroupDriver }: Marker): Problem | undefined 
 /** Why a host that is not a working member must not simply be built or built again. */
 function notEmpty(host: Host, cluster: Cluster, state: kube.NodeState, peers: number): Problem | undefined {
   const { marker, paths, ca, recordedCa, workloads } = state;
+  const built = marker?.state === "finished" || marker?.operation === "upgrade";
   const erases = "The command below erases it.";
   const found = paths.slice(0, 4).join(", ");
   if (paths.length > 0 && !marker)
@@ -98,14 +99,14 @@ function notEmpty(host: Host, cluster: Cluster, state: kube.NodeState, peers: nu
       `it holds a cluster, or the remains of one, that kubebed did not create: ${found}. ${erases}`,
       erasure(host, cluster),
     );
-  if (marker?.state === "finished" && ca && ca !== recordedCa)
+  if (built && ca && ca !== recordedCa)
     return refusal(
       host,
       "foreign-cluster",
       `kubeadm was run on it by hand, and it now holds another cluster or half of one: ${found}. ${erases}`,
       erasure(host, cluster),
     );
-  if (marker?.state === "started" && (workloads.length > 0 || (marker.operation === "init" && peers > 1)))
+  if (marker && !built && (workloads.length > 0 || (marker.operation === "init" && peers > 1)))
     return refusal(
       host,
       "unfinished-in-use",
@@ -113,7 +114,7 @@ function notEmpty(host: Host, cluster: Cluster, state: kube.NodeState, peers: nu
       erasure(host, cluster),
     );
   if (!isLead(host, cluster)) return undefined;
-  if (marker?.state === "finished" && marker.controlPlane)
+  if (built && marker.controlPlane)
     return refusal(
       host,
       "cluster-data-gone",
@@ -132,12 +133,11 @@ function cannotStart(host: Host, cluster: Cluster): Problem | undefined {
       "the cluster has no control plane yet, and --limit leaves this one out.",
       "kubebed up",
     );
-  if (cluster.absent.length === 0 || cluster.endpoint !== kube.hostPort(kube.sharedApiName, kube.apiPort))
-    return undefined;
+  if (cluster.absentControlPlanes.length === 0) return undefined;
   return refusal(
     host,
     "no-control-plane",
-    `it holds no cluster, and ${cluster.absent.join(", ")} did not answer, so one may live there.`,
+    `it holds no cluster, and ${cluster.absentControlPlanes.join(", ")} did not answer, so one may live there.`,
     "kubebed up",
   );
 }

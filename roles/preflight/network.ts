@@ -50,9 +50,12 @@ function ranges(host: Host, cluster: Cluster): Problem | undefined {
 function link(host: Host, cluster: Cluster): Problem | undefined {
   if (cluster.cni.kind !== "bridge") return isLead(host, cluster) ? kube.addonProblem(cluster) : undefined;
   const own = host.facts.addresses.filter((one) => one.interface === host.nodeInterface);
-  const apart = cluster.lead.nodeIps.find(
-    (address) => !own.some((one) => kube.contains(`${one.address}/${one.prefix}`, address)),
+  // DHCPv6 gives a /128, and the link's range only as a route.
+  const direct = host.facts.routes.filter(
+    (route) => route.direct && route.interface === host.nodeInterface && route.destination !== "default",
   );
+  const onLink = [...own.map((one) => `${one.address}/${one.prefix}`), ...direct.map(({ destination }) => destination)];
+  const apart = cluster.lead.nodeIps.find((address) => !onLink.some((range) => kube.contains(range, address)));
   if (!apart) return undefined;
   return {
     code: "no-shared-link",

@@ -32,9 +32,9 @@ function refusal({ spec }: Candidate, cause: string): Problem {
 function detect(self: Candidate, others: Candidate[], own: Address[], earlier: Address | undefined): Address[] {
   const { facts } = self;
   const elsewhere = others.flatMap((other) => other.facts.addresses.map(({ address }) => address));
-  const usable = own.filter(
-    (one) => !podInterface.test(one.interface) && !localBridge.test(one.interface) && !elsewhere.includes(one.address),
-  );
+  const internal = (name: string): boolean =>
+    !self.spec.nodeInterface && (podInterface.test(name) || localBridge.test(name));
+  const usable = own.filter((one) => !internal(one.interface) && !elsewhere.includes(one.address));
   const preferences: ((one: Address) => boolean)[] = [
     ({ address }) => facts.marker?.nodeIps.includes(address) ?? false,
     (one) => one.interface === earlier?.interface,

@@ -3,9 +3,6 @@ import type { Facts } from "../core/host.js";
 import { sh } from "../core/script.js";
 import type { Probe } from "../core/step.js";
 
-/** Marks the routes that kubebed adds. */
-export const routeProtocol = 211;
-
 const families: Record<string, Facts["os"]["family"]> = {
   debian: "debian",
   ubuntu: "debian",
@@ -29,6 +26,7 @@ done
 [[ -e /run/systemd/container || -e /.dockerenv || -e /run/.containerenv ]] && echo container=1
 put uidMap /proc/self/uid_map
 while read -r key value; do [[ $key == CapBnd: ]] && echo "capabilities=$value"; done </proc/self/status
+for path in /proc/sys/net/ipv6/conf/*/accept_ra; do put "acceptRa\${path:23:-10}" "$path"; done
 echo "cpus=$(nproc)"
 echo "user=$(getent passwd -- "$KUBEBED_USER")"; echo "group=$(id -gn -- "$KUBEBED_USER")"
 echo "connection=$KUBEBED_CONNECTION"
@@ -46,7 +44,7 @@ function parseRoutes(text: string, family: 4 | 6): Facts["routes"] {
           : `${destination}/${family === 4 ? 32 : 128}`,
       interface: name,
       family,
-      ours: line.includes(` proto ${routeProtocol}`),
+      direct: !line.includes(" via "),
     }),
   );
 }
@@ -56,7 +54,7 @@ const capSysResource = 1n << 24n;
 /** `clockOffset` is the host's own time here; the caller, who has a clock, subtracts. */
 export const facts: Probe<Facts> = probe(script, ({ stdout }) => {
   const [head = "", addresses = "", routes4 = "", routes6 = ""] = stdout.split("\0");
-  const values = new Map([...head.matchAll(/^(\w+)=(.*)$/gm)].map(([, key, value]) => [key, value]));
+  const values = new Map([...head.matchAll(/^([^=\n]+)=(.*)$/gm)].map(([, key, value]) => [key, value]));
   const get = (key: string): string => values.get(key) ?? "";
   const [name = "", , uid, gid, , home = ""] = get("user").split(":");
   const userNamespace = !/^0\s+0\s+4294967295$/.test(get("uidMap"));
@@ -84,6 +82,9 @@ export const facts: Probe<Facts> = probe(script, ({ stdout }) => {
       .filter(([, , , , flags = ""]) => !/\b(temporary|dadfailed)\b/.test(flags))
       .map(([, device = "", address = "", prefix]) => ({ interface: device, address, prefix: Number(prefix) })),
     routes: [...parseRoutes(routes4, 4), ...parseRoutes(routes6, 6)],
+    kernelRouterInterfaces: [...routes6.matchAll(/^default .*?\bdev (\S+) proto ra /gm)]
+      .map(([, device = ""]) => device)
+      .filter((device) => get(`acceptRa/${device}`) !== "0"),
     sshAddress: get("connection").split(" ")[2] ?? "",
     user: { name, uid: Number(uid), gid: Number(gid), group: get("group"), home },
     loginProxy: {

@@ -11,7 +11,6 @@ export {
 export { criFunctions, removePods } from "./cri.js";
 export { type DownloadName, downloadNames, downloadOf, packageNames } from "./downloads.js";
 export { type EtcdMember, etcdMembers, hasQuorum, removeMember, saveSnapshot } from "./etcd.js";
-export { routeProtocol } from "./facts.js";
 export { explainKubeadm, nodeFaults } from "./faults.js";
 export * from "./kubeadm-config.js";
 export * from "./kubelet-config.js";

@@ -44,7 +44,10 @@ export function nodeMask(range: string, { nodeCidrMasks }: Cluster): number {
 
 export const controlPlaneTaint: Taint = { key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" };
 
-export const taintsOf = (host: Host): Taint[] => [...(host.worker ? [] : [controlPlaneTaint]), ...host.taints];
+export function taintsOf({ worker, taints }: Host): Taint[] {
+  const listed = taints.some(({ key, effect }) => key === controlPlaneTaint.key && effect === controlPlaneTaint.effect);
+  return worker || listed ? taints : [controlPlaneTaint, ...taints];
+}
 
 /** Generous, because kubebed's own watch ends a wait that cannot succeed, and a slow host must not be cut off. */
 const patience = "15m0s";

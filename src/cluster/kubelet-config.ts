@@ -28,7 +28,13 @@ export function undone(settings: Settings): Settings {
 
 /** YAML as Kubernetes reads it: version 1.1, where an unquoted `on` or `no` is no string. */
 export function toYaml(value: unknown): string {
-  return stringify(value, { version: "1.1", aliasDuplicateObjects: false, lineWidth: 0, blockQuote: false });
+  return stringify(value, {
+    version: "1.1",
+    compat: "core",
+    aliasDuplicateObjects: false,
+    lineWidth: 0,
+    blockQuote: false,
+  });
 }
 
 /** Undefined for text that is no YAML map. */

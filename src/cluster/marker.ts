@@ -19,7 +19,7 @@ export interface NodeState {
   paths: string[];
   ca: string;
   recordedCa: string;
-  /** `namespace/pod` of each pod outside kube-system that has run here. */
+  /** `namespace/pod` of each pod that has run here, apart from the cluster's own and its network's. */
   workloads: string[];
 }
 
@@ -64,9 +64,9 @@ cd /var/log/pods && printf '%s\n' *_*_*`,
       paths: paths.split("\n").filter(Boolean),
       ca,
       recordedCa,
-      workloads: [...pods.matchAll(/^(?!kube-system_|\*)([^_\n]+)_([^_\n]+)_/gm)].map(
-        ([, space, name]) => `${space}/${name}`,
-      ),
+      workloads: [
+        ...pods.matchAll(/^(?!(?:kube-system|kube-flannel|calico-system|tigera-operator)_|\*)([^_\n]+)_([^_\n]+)_/gm),
+      ].map(([, space, name]) => `${space}/${name}`),
     };
   },
 );

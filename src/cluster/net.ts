@@ -33,3 +33,6 @@ export const nthAddress = (range: string, n: number): string => ipaddr.fromByteA
 
 /** Interfaces that a pod network or kube-proxy makes. */
 export const podInterface = /^(cni\d|flannel|cali|tunl|vxlan|antrea|genev|kube-|cilium|lxc|veth|weave|nodelocaldns)/;
+
+/** Marks the routes that kubebed adds. */
+export const routeProtocol = 211;

@@ -85,6 +85,7 @@ export function buildCluster(
     !purpose.upgrading &&
     !spec.exactVersions.includes("kubernetes") &&
     (!spec.origin("kubernetes_version") || minorOf(running) === minorOf(spec.versions.kubernetes));
+  const absent = spec.hosts.filter(({ name }) => !hosts.some((host) => host.name === name));
   return {
     ...spec,
     ...details,
@@ -92,6 +93,7 @@ export function buildCluster(
     hosts,
     lead,
     endpoint: endpointOf(spec, lead),
-    absent: spec.hosts.map(({ name }) => name).filter((name) => !hosts.some((host) => host.name === name)),
+    absent: absent.map(({ name }) => name),
+    absentControlPlanes: absent.filter(({ controlPlane }) => controlPlane).map(({ name }) => name),
   };
 }

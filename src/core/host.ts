@@ -44,8 +44,10 @@ export interface Facts {
   /** Seconds that the host's clock is ahead of the workstation's. */
   clockOffset: number;
   addresses: Address[];
-  /** `destination` is a range, or `default`. */
-  routes: { destination: string; interface: string; family: 4 | 6; ours: boolean }[];
+  /** `destination` is a range, or `default`. A `direct` one has no gateway. */
+  routes: { destination: string; interface: string; family: 4 | 6; direct: boolean }[];
+  /** Interfaces whose IPv6 default route the kernel itself learnt from a router. */
+  kernelRouterInterfaces: string[];
   /** The host's own address on the SSH connection. */
   sshAddress: string;
   user: { name: string; uid: number; gid: number; group: string; home: string };
@@ -77,6 +79,8 @@ export interface Cluster extends ClusterSpec {
   selected: string[];
   /** Inventory names of the hosts outside `--limit` that did not answer. */
   absent: string[];
+  /** Those of them that are control planes. */
+  absentControlPlanes: string[];
   /** SHA-256 digests from the lock file, by download path. */
   checksums: Record<string, string>;
   /** The text of `cni`, when that names a file on the workstation. */

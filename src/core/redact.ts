@@ -14,6 +14,8 @@ const patterns: [RegExp, string][] = [
 
 /** Hides bootstrap tokens, keys and passwords by their form, and each of `secrets` by its text. */
 export function redact(text: string, secrets: readonly string[] = []): string {
-  const withoutKnown = secrets.reduce((rest, secret) => (secret ? rest.replaceAll(secret, hidden) : rest), text);
+  const withoutKnown = secrets
+    .toSorted((a, b) => b.length - a.length)
+    .reduce((rest, secret) => (secret ? rest.replaceAll(secret, hidden) : rest), text);
   return patterns.reduce((rest, [pattern, replacement]) => rest.replace(pattern, replacement), withoutKnown);
 }

@@ -13,7 +13,17 @@ export function holderName(command: string, runId: string): string {
   return `kubebed ${command} by ${user}@${hostname()} (process ${process.pid}, run ${runId}, since ${new Date().toISOString()})`;
 }
 
-async function waitFor(project: Project, { spec, shell }: Connection, holder: string, began: number): Promise<void> {
+/** Long enough for a run that lost the first host to let go of the others. */
+const graceMs = 3000;
+
+async function waitFor(
+  project: Project,
+  { spec, shell }: Connection,
+  holder: string,
+  began: number,
+  grace: number,
+): Promise<void> {
+  const asked = performance.now();
   let told = "";
   for (;;) {
     const state = await shell.lock(holder);
@@ -29,7 +39,7 @@ async function waitFor(project: Project, { spec, shell }: Connection, holder: st
     const seconds = state.orphan
       ? Math.max(project.options.timeout ?? orphanSeconds, project.options.waitLock ?? 0)
       : (project.options.waitLock ?? 0);
-    if (performance.now() - began >= seconds * 1000)
+    if (performance.now() - began >= seconds * 1000 && performance.now() - asked >= grace)
       throw new KubebedError("blocked", {
         code: "locked",
         host: spec.name,
@@ -52,7 +62,8 @@ export async function lockHosts(project: Project, connections: Connection[], hol
   await Promise.all(connections.map(({ shell }) => shell.unlock()));
   const key = ({ shell: { reached } }: Connection): string => `${reached.host} ${reached.port}`;
   const began = performance.now();
-  for (const connection of connections.toSorted((a, b) => (key(a) < key(b) ? -1 : 1)))
-    await waitFor(project, connection, holder, began);
+  const ordered = connections.toSorted((a, b) => (key(a) < key(b) ? -1 : 1));
+  for (const [i, connection] of ordered.entries())
+    await waitFor(project, connection, holder, began, i === 0 ? 0 : graceMs);
   return false;
 }

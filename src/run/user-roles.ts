@@ -1,7 +1,8 @@
 // Loads the user's TypeScript roles with no build step.
 import type { Role } from "../core/host.js";
 import { KubebedError } from "../core/problem.js";
-import type { Step } from "../core/step.js";
+import type { Script } from "../core/script.js";
+import type { Decision, Probe, Step } from "../core/step.js";
 
 export interface UserRoles {
   beforeJoin: Role;
@@ -41,6 +42,26 @@ function guarded<A extends unknown[], T>(path: string, work: (...values: A) => T
   };
 }
 
+function requireScript(script: Script | undefined, where: string): void {
+  if (script?.kind !== "script") throw new Error(`${where} needs a script made with sh\`…\`, not a plain string.`);
+}
+
+/** Nothing has checked the role's types, so what the compiler would have caught is caught here. */
+function checkedStep(path: string, step: Step): Step {
+  const probes = Object.entries<Probe<unknown>>(step.probes ?? {}).map(([name, probe]) => {
+    requireScript(probe?.script, `the probe ${name} of ${step.id}`);
+    return [name, { ...probe, parse: guarded(path, probe.parse) }];
+  });
+  const decide = (found: unknown): Decision => {
+    const decision = step.decide(found);
+    if (!["ok", "blocked", "change", "wait"].includes(decision?.kind))
+      throw new Error(`decide of ${step.id} gave no decision. Return ok, blocked(…), a change or a wait.`);
+    if (decision.kind === "change") requireScript(decision.script, `the change of ${step.id}`);
+    return decision;
+  };
+  return { ...step, probes: Object.fromEntries(probes), decide: guarded(path, decide) };
+}
+
 function checked(path: string, role: unknown): Role {
   if (role === undefined) return () => [];
   return guarded(path, (host, cluster) => {
@@ -50,16 +71,7 @@ function checked(path: string, role: unknown): Role {
       !steps.every((step) => typeof step?.id === "string" && typeof step.decide === "function")
     )
       throw new Error("a role must return an array of steps, and cannot be async. Spread what manifest() gives.");
-    return steps.map((step) => ({
-      ...step,
-      probes: Object.fromEntries(
-        Object.entries<{ parse: (result: unknown) => unknown }>(step.probes ?? {}).map(([name, probe]) => [
-          name,
-          { ...probe, parse: guarded(path, probe.parse) },
-        ]),
-      ),
-      decide: guarded(path, step.decide),
-    }));
+    return steps.map((step) => checkedStep(path, step));
   });
 }
 

@@ -20,6 +20,8 @@ export interface UnitState {
   active: string;
   /** As systemd's UnitFileState. */
   enabled: string;
+  /** Its files have changed since systemd read them. */
+  outdated: boolean;
 }
 
 const unitOf = (name: string): string =>
@@ -29,14 +31,18 @@ const unitOf = (name: string): string =>
 export const stampPath = (name: string): string => `/run/kubebed/stamps/${unitOf(name)}`;
 
 export function unitState(name: string): Probe<UnitState> {
-  return probe(sh`systemctl show -p LoadState,ActiveState,UnitFileState -- ${unitOf(name)}`, ({ stdout }) => {
-    const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(stdout)?.[1] ?? "";
-    return {
-      loaded: value("LoadState") !== "not-found",
-      active: value("ActiveState"),
-      enabled: value("UnitFileState"),
-    };
-  });
+  return probe(
+    sh`systemctl show -p LoadState,ActiveState,UnitFileState,NeedDaemonReload -- ${unitOf(name)}`,
+    ({ stdout }) => {
+      const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(stdout)?.[1] ?? "";
+      return {
+        loaded: value("LoadState") !== "not-found",
+        active: value("ActiveState"),
+        enabled: value("UnitFileState"),
+        outdated: value("NeedDaemonReload") === "yes",
+      };
+    },
+  );
 }
 
 const isFileStep = (watched: FileStep | Word): watched is FileStep => typeof watched === "object" && "paths" in watched;
@@ -80,10 +86,12 @@ export function service(name: string, options: ServiceOptions = {}): Step {
     {
       path: scriptPath,
       before: script,
-      after: `${sh`mkdir -p /run/kubebed/stamps
+      after: `${
+        sh`mkdir -p /run/kubebed/stamps
 {
 ${current}
-} >${stampPath(unit)}`.text}\n`,
+} >${stampPath(unit)}`.text
+      }\n`,
     },
     { path: dropInPath, before: dropIn, after: `[Service]\nExecStartPre=-+/bin/bash /etc/kubebed/stamps/%n\n` },
   ];
@@ -107,7 +115,9 @@ ${current}
       const running = found.active === "active";
       const stale = stamped && (edits.length > 0 || stamp?.trim() !== wanted);
       const restart = state === "running" && (!running || stale);
-      if (!enable && !restart && edits.length === 0) return ok;
+      // One that runs is judged by its stamp. One that another program will start must be read again first.
+      const reload = found.outdated && !running;
+      if (!enable && !restart && !reload && edits.length === 0) return ok;
       return {
         kind: "change",
         summary: `${restart ? (running ? "restart" : "start") : "enable"} ${name}`,

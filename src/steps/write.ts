@@ -29,10 +29,12 @@ if IFS= read -rd '' text <${path}; then cat -- ${path}; else printf %s "$text"; 
 /** Prints the new text. A kept line that was not UTF-8 is copied from the old file, so that its bytes stay. */
 function print(path: string, text: string, before = ""): Script {
   if (!/[\0\uFFFD]/.test(before)) return sh`printf %s ${text}`;
-  const old = before.split("\n");
+  const old = before.split("\n").map((line) => (/[\0\uFFFD]/.test(line) ? line : undefined));
   return lines(
     text.split(/(?<=\n)/).map((line) => {
       const number = old.indexOf(line.replace(/\n$/, "")) + 1;
+      // Two lines with different stray bytes can read alike.
+      if (number > 0) old[number - 1] = undefined;
       return number > 0 ? sh`sed -n ${`${number}p`} ${path} | sed '$a\'` : sh`printf %s ${line.replaceAll("\0", "")}`;
     }),
   );

@@ -1,0 +1,59 @@
+import { afterAll, expect, test } from "vitest";
+import { Bed, busybox, errors, stepsWith } from "./bed.js";
+
+const patch = { metadata: { annotations: { patched: "yes" } } };
+const bed = new Bed(
+  {
+    cp1: { kubeadm_patches: [{ target: "kube-scheduler", type: "merge", patch }] },
+    w1: {},
+    w2: { cgroup_driver: "cgroupfs" },
+  },
+  { containerd_source: "distro", kubernetes_version: "1.33.4" },
+);
+afterAll(() => bed.destroy());
+
+const versions = () => bed.kubectl("get nodes -o jsonpath={..kubeletVersion}");
+
+test("up never upgrades, and upgrade skips no minor", async () => {
+  await bed.must("up");
+  await bed.kubectl(
+    `create deployment web --image ${busybox} --replicas 2 -- sh -c 'trap exit TERM; sleep 3600 & wait'`,
+  );
+  await bed.kubectl(`run alone --image ${busybox} -- sleep 3600`);
+  await bed.asExistingHosts("ssh.json");
+  expect(errors(await bed.json("upgrade", "-i", "ssh.json", "-e", "kubernetes_version=1.35.8"))[0]).toMatchObject({
+    code: "version-skip",
+  });
+  bed.vars.kubernetes_version = "1.34.3";
+  bed.save();
+  expect(errors(await bed.json("up"))[0]).toMatchObject({ code: "needs-upgrade" });
+  expect(stepsWith(await bed.must("upgrade", "--dry-run"), "pending")).toEqual(
+    expect.arrayContaining(["cp1 upgrade.snapshot", "w2 upgrade.kubeadm"]),
+  );
+  expect(await versions()).toBe("v1.33.4 v1.33.4 v1.33.4");
+});
+
+test("upgrade resumes after a kill, and keeps workloads, drivers and patches", async () => {
+  const killed = bed.start("upgrade");
+  expect(await killed.sees(/\[w1\] download\.kubelet/)).toBe(true);
+  killed.child.kill("SIGKILL");
+  expect(errors(await bed.json("up"))[0]).toMatchObject({ host: "w1", code: "upgrade-unfinished" });
+  await bed.must("upgrade");
+
+  expect(await versions()).toBe("v1.34.3 v1.34.3 v1.34.3");
+  expect(await bed.kubectl("get nodes -o jsonpath={..unschedulable}")).toBe("");
+  expect(
+    await bed.kubectl(
+      "wait deployment/web --for condition=Available --timeout 90s && kubectl wait pod/alone --for condition=Ready --timeout 90s",
+    ),
+  ).toContain("pod/alone");
+  const { hosts } = await bed.must("doctor");
+  expect([hosts.w1.driver.kubelet, hosts.w2.driver.kubelet]).toEqual(["systemd", "cgroupfs"]);
+  expect(await bed.on("cp1", "cat /etc/kubernetes/manifests/kube-scheduler.yaml")).toMatch(
+    /patched: "yes"[\s\S]*kube-scheduler:v1\.34\.3/,
+  );
+  expect(
+    await bed.on("cp1", "grep -c /registry/deployments/default/web /var/lib/kubebed/snapshots/before-1.34.3.db"),
+  ).not.toBe("0");
+  expect((await bed.must("up")).changed).toBe(0);
+});
