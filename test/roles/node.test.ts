@@ -1,0 +1,180 @@
+import { describe, expect, test } from "vitest";
+import { bridgeNetwork } from "../../roles/bridge.js";
+import { addons } from "../../roles/control-plane.js";
+import { kubeletConfig, liveDriver } from "../../roles/kubelet.js";
+import { node, ready } from "../../roles/node.js";
+import { os } from "../../roles/os.js";
+import { clusterOf, hostOf, nodeOf, stepOf, verdict } from "../fixtures.js";
+
+const cluster = await clusterOf();
+const w1 = hostOf(cluster, "w1");
+
+describe("labels and taints", () => {
+  const gpu = { key: "gpu", value: "yes", effect: "NoSchedule" };
+  const managed = (text) => ({ "kubebed.io/managed-v1": text });
+  const decided = (host, metadata, taints) =>
+    stepOf(node(host, cluster), "node.labels").decide({ nodes: [nodeOf(host, { metadata, spec: { taints } })] });
+
+  test.each([
+    ["are added", { labels: { zone: "a" }, taints: [gpu] }, {}, [], "label zone=a\ntaint gpu=yes:NoSchedule"],
+    ["are corrected", { labels: { zone: "a" } }, { labels: { zone: "b" } }, [], "label zone=a"],
+    [
+      "go when they leave the inventory",
+      {},
+      { labels: { zone: "a" }, annotations: managed("zone gpu:NoSchedule") },
+      [gpu],
+      "label zone-\ntaint gpu:NoSchedule-",
+    ],
+    ["of other people stay", {}, { labels: { zone: "a" } }, [gpu], undefined],
+    [
+      "that are right need nothing",
+      { labels: { zone: "" }, taints: [gpu] },
+      { labels: { zone: "" }, annotations: managed("zone gpu:NoSchedule") },
+      [gpu],
+      undefined,
+    ],
+  ])("%s", (_, wanted, metadata, taints, diff) => {
+    const decision = decided({ ...w1, ...wanted }, metadata, taints);
+    expect(decision).toMatchObject(diff ? { kind: "change", diff, on: "cp1" } : { kind: "ok" });
+  });
+
+  test("a control plane is tainted exactly when it is no worker", () => {
+    const key = "node-role.kubernetes.io/control-plane";
+    const metadata = { labels: { [key]: "" } };
+    expect(decided(cluster.lead, metadata, []).diff).toBe(`taint ${key}:NoSchedule`);
+    const tainted = [{ key, effect: "NoSchedule" }];
+    expect(decided({ ...cluster.lead, worker: true }, metadata, tainted).diff).toBe(`taint ${key}:NoSchedule-`);
+  });
+});
+
+test.each([
+  [[nodeOf(w1)], "100", "ok"],
+  [[], "3", "wait"],
+  [undefined, "100", "wait"],
+  [[], "100", "change"],
+])("registration, case %#: a kubelet is restarted only when its Node was deleted", (nodes, age, expected) => {
+  expect(verdict(stepOf(node(w1, cluster), "node.registered").decide({ nodes, age }))).toBe(expected);
+});
+
+test.each([
+  [{}, "bridge", "ok"],
+  [{ ready: "False", message: "container runtime network not ready" }, "bridge", "wait"],
+  [{ ready: "False", message: "container runtime network not ready" }, "none", "warning no-cni"],
+  [{ ready: "False", message: "PLEG is not healthy" }, "none", "wait"],
+  [{ nodeInfo: { bootID: "before the reboot" } }, "bridge", "wait"],
+  [{ nodeInfo: { kubeletVersion: "v1.32.3" } }, "bridge", "wait"],
+  [{ spec: { unschedulable: true } }, "bridge", "warning node-cordoned"],
+])("readiness of %j with cni %s: %s", (found, kind, expected) => {
+  expect(verdict(ready(w1, { ...cluster, cni: { kind } }, []).decide({ nodes: [nodeOf(w1, found)] }))).toBe(expected);
+});
+
+test.each([
+  ["systemd", "systemd", "systemd", "ok"],
+  ["systemd", "systemd", null, "ok"],
+  [null, "systemd", null, "wait"],
+  ["cgroupfs", "systemd", null, "cgroup-mismatch"],
+  ["cgroupfs", "cgroupfs", "cgroupfs", "cgroup-mismatch"],
+  ["systemd", "systemd", "cgroupfs", "change"],
+])("a systemd node with kubelet %s, runtime %s and pods %s: %s", (kubelet, runtime, pods, expected) => {
+  expect(verdict(liveDriver(w1, cluster, []).decide({ live: { kubelet, runtime, pods } }))).toBe(expected);
+});
+
+describe("the kubelet's config", () => {
+  const right = "cgroupDriver: systemd\nlogging: {}\nresolvConf: /etc/kubebed/resolv.conf\n";
+  const applied = JSON.stringify({ version: 1, settings: { maxPods: 50 } });
+
+  test.each([
+    ["is left alone with keys of kubeadm's", {}, { text: `${right}maxPods: 50\n` }, []],
+    [
+      "gets its driver back",
+      {},
+      { text: right.replace("systemd", "cgroupfs") },
+      ["-cgroupDriver: cgroupfs", "+cgroupDriver: systemd"],
+    ],
+    ["gains a setting", { maxPods: 50 }, { text: right }, ["+maxPods: 50"]],
+    ["loses one that left the inventory", {}, { text: `${right}maxPods: 50\n`, applied }, ["-maxPods: 50"]],
+  ])("%s", (_, settings, found, edits) => {
+    const { diff = "" } = kubeletConfig({ ...w1, kubeletConfig: settings }, cluster, []).decide(found);
+    expect(diff.match(/^[-+]\w.*/gm) ?? []).toEqual(edits);
+  });
+
+  test("is not written over when it is not YAML", () => {
+    expect(verdict(kubeletConfig(w1, cluster, []).decide({ text: "a: [" }))).toBe("kubelet-config-invalid");
+  });
+});
+
+test.each([
+  [[{}, {}, {}], undefined],
+  [[undefined, undefined, undefined], undefined],
+  [[{ code: 404 }, {}, { code: 404 }], "put back coredns and kube-proxy"],
+  [[{ spec: { replicas: 0 } }, {}, {}], "put back coredns"],
+])("add-ons found as %j: %s", (found, summary) => {
+  expect(addons(cluster).decide({ found }).summary).toBe(summary);
+});
+
+describe("the operating system", () => {
+  const decided = (id, found, facts = {}) =>
+    stepOf(os({ ...w1, facts: { ...w1.facts, ...facts } }, cluster), `os.${id}`).decide(found);
+
+  test.each([
+    ["swap", { fstab: "#/swap.img none swap sw 0 0\n", masked: "yes" }, {}, "ok"],
+    ["swap", { fstab: "/swap.img\tnone\tswap\tsw\t0\t0\n", masked: "yes" }, {}, "change"],
+    ["swap", { swaps: "Filename\n/dev/zram0 partition\n", masked: "yes" }, {}, "change"],
+    ["swap", { swaps: "Filename\n/dev/zram0 partition\n", masked: "" }, { container: true }, "ok"],
+    ["modules", { absent: [], banned: [], saved: "overlay\nbr_netfilter\n" }, {}, "ok"],
+    ["modules", { absent: ["overlay"], banned: [] }, {}, "change"],
+    ["modules", { absent: ["overlay"], banned: [] }, { container: true }, "kernel-module"],
+    ["modules", { absent: ["!br_netfilter"], banned: [] }, {}, "kernel-module"],
+    ["sysctl", { live: ["=0", "=1"], assignments: [] }, {}, "change"],
+  ])("%s found as %j on %j: %s", (id, found, facts, expected) => {
+    expect(verdict(decided(id, found, facts))).toBe(expected);
+  });
+
+  test("IPv6 forwarding is turned on only after the kernel is told to keep its router", () => {
+    const host = { ...w1, facts: { ...w1.facts, kernelRouterInterfaces: ["eth0.5"] } };
+    const step = stepOf(os(host, { ...cluster, ipFamily: "dual" }), "os.sysctl");
+    const { script } = step.decide({ live: [], assignments: [] });
+    expect(script.text).toMatch(/conf\/eth0\.5\/accept_ra'\n.*conf\/all\/forwarding'/s);
+  });
+
+  test.each([
+    ["nameserver 192.0.2.53\n", undefined, "-> /etc/resolv.conf"],
+    ["nameserver 127.0.0.53\n", "nameserver 192.0.2.53\n", "-> /run/systemd/resolve/resolv.conf"],
+    ["nameserver ::1\nnameserver 192.0.2.53\n", undefined, "@@\n+nameserver 192.0.2.53"],
+    ["nameserver 127.0.0.11\n", undefined, "+nameserver 192.0.2.12"],
+  ])("pods get no loopback resolver from %j", (plain, resolved, words) => {
+    expect(decided("resolver", { plain, resolved, link: "" }).diff).toContain(words);
+  });
+});
+
+describe("the built-in network", () => {
+  const nodes = cluster.hosts.map((host, i) => nodeOf(host, { spec: { podCIDRs: [`10.244.${i}.0/24`] } }));
+  const [bridge, routes] = bridgeNetwork(w1, cluster);
+
+  test.each([
+    ["10.244.1.1/24", false],
+    ["10.244.7.1/24", true],
+  ])("a bridge at %s has its pods replaced: %s", (address, replaced) => {
+    const decision = bridge.decide({ nodes, addresses: [`4: cni0 inet ${address} scope global`] });
+    expect(decision.diff).toContain('"subnet": "10.244.1.0/24"');
+    expect(decision.script.text.includes("ip link delete cni0")).toBe(replaced);
+  });
+
+  test("routes go to every other node, and that of a node that left goes", () => {
+    const { script } = routes.decide({ nodes, live: ["10.244.9.0/24 via 192.0.2.99 dev eth0 "], saved: [] });
+    expect(
+      script.text
+        .replaceAll("'", "")
+        .match(/^ip route \w+ \S+( via \S+)?/gm)
+        .slice(-3),
+    ).toEqual([
+      "ip route delete 10.244.9.0/24",
+      "ip route replace 10.244.0.0/24 via 192.0.2.11",
+      "ip route replace 10.244.2.0/24 via 192.0.2.13",
+    ]);
+  });
+
+  test("routes are left alone while the API does not answer", () => {
+    expect(routes.decide({ nodes: undefined, live: ["10.244.0.0/24 via 192.0.2.11 "], saved: [] }).kind).toBe("wait");
+  });
+});

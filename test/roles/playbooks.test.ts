@@ -1,0 +1,168 @@
+import { spawnSync } from "node:child_process";
+import { describe, expect, test } from "vitest";
+import { eraseAndLeave } from "../../roles/lifecycle/erase.js";
+import { clusterDefault, migrateSteps, rollBack } from "../../roles/lifecycle/migrate.js";
+import { removePlaybook } from "../../roles/lifecycle/remove.js";
+import { oneAtATime } from "../../roles/lifecycle/rolling.js";
+import { upgradePlaybook } from "../../roles/lifecycle/upgrade.js";
+import { upPlaybook, withinLimit, withProof } from "../../roles/playbook.js";
+import { link } from "../../src/engine/graph.js";
+import { clusterOf, hostOf, memberState, nodeOf, oneControlPlane, threeControlPlanes } from "../fixtures.js";
+
+const eraseOrder = { version: 1, hosts: {} };
+const up = (cluster, verify = true) =>
+  upPlaybook(cluster, { verify, eraseOrder, beforeJoin: () => [], afterJoin: () => [] });
+
+const reset = (cluster) =>
+  new Map(
+    cluster.hosts.filter(({ erasing }) => erasing).map((host) => [host.name, eraseAndLeave(host, cluster, eraseOrder)]),
+  );
+
+const remove = (name) => (cluster) =>
+  removePlaybook(
+    hostOf(cluster, name) ?? { name, nodeName: name, nodeIps: [], controlPlane: name.startsWith("cp") },
+    cluster,
+    eraseOrder,
+  );
+
+function migrate(cluster) {
+  const moving = cluster.hosts.filter(({ name }) => cluster.selected.includes(name)).reverse();
+  const lanes = oneAtATime(moving, (host) => migrateSteps(host, cluster, { api: true, networked: true }));
+  const ends = [...lanes].map(([host, steps]) => ({ id: steps.at(-1).id, host }));
+  lanes.get(cluster.lead.name)?.push(clusterDefault(cluster, "cgroupfs", ends));
+  return withinLimit(
+    withProof(new Map(cluster.hosts.map(({ name }) => [name, lanes.get(name) ?? []])), cluster),
+    cluster,
+  );
+}
+
+const layouts = [
+  ["[controlplane]\ncp1\n", ["cp1"], []],
+  [oneControlPlane, ["cp1", "w1", "w2"], ["w1"]],
+  [threeControlPlanes, ["cp1", "cp2", "cp3", "w1"], ["w1", "cp2", "cp1"]],
+];
+const settings = [
+  ...["bridge", "flannel", "calico", "antrea", "none", "https://example.test/cni.yaml"].map((cni) => `cni=${cni}`),
+  ...["distro", "existing"].map((source) => `containerd_source=${source}`),
+  "ip_family=v6",
+  "ip_family=dual\nkube_proxy_mode=ipvs\nhttp_proxy=http://proxy.test:3128",
+  "kube_proxy_mode=none\nkubernetes_version=1.30.3",
+];
+const upgrading = { built: "kubernetes_version=1.32.3", purpose: { upgrading: true } };
+
+/** A title, a playbook and the options of its cluster. */
+const cases = layouts.flatMap(([hosts, all, singles]) =>
+  [
+    ...settings.flatMap((vars) => [
+      ["up", up, { vars }],
+      ["up --fresh", up, { vars, built: vars, erasing: all }],
+      ...singles.slice(0, 2).map((name) => ["up", up, { vars, built: vars, limit: [name] }]),
+    ]),
+    ["up --no-verify", (cluster) => up(cluster, false), {}],
+    ["reset", reset, { built: "", erasing: all }],
+    ["upgrade", upgradePlaybook, upgrading],
+    ["migrate", migrate, { built: "" }],
+    ["a roll-back", (cluster) => new Map([["cp1", rollBack(cluster.lead, cluster)]]), { built: "" }],
+    ...singles.flatMap((name) => [
+      ["up", up, { built: "", limit: [name], absent: all.slice(-1).filter((last) => last !== name) }],
+      ["up --fresh", up, { built: "", limit: [name], erasing: [name] }],
+      ["reset", reset, { built: "", limit: [name], erasing: [name] }],
+      ["upgrade", upgradePlaybook, { ...upgrading, limit: [name] }],
+      ["migrate", migrate, { built: "", limit: [name] }],
+      ["remove", remove(name), { built: "", erasing: [name] }],
+      ["remove", remove(name), { built: "", absent: [name] }],
+    ]),
+  ].map(([title, playbook, options]) => [
+    `${title} on ${all} with ${JSON.stringify(options)}`,
+    playbook,
+    { hosts, ...options },
+  ]),
+);
+
+test.each(cases)("%s links, and probes only hosts of the run", async (_, playbook, options) => {
+  const cluster = await clusterOf(options);
+  const nodes = link(playbook(cluster));
+  expect(nodes.length).toBeGreaterThan(0);
+  const asked = nodes.flatMap(({ host, step }) => Object.values(step.probes).map((probe) => probe.host ?? host));
+  expect(cluster.hosts.map(({ name }) => name)).toEqual(expect.arrayContaining([...new Set(asked)]));
+});
+
+describe("in up", () => {
+  async function waitedFor(options, host, id) {
+    const all = new Set(link(up(await clusterOf(options))).filter((node) => node.host === host && node.step.id === id));
+    for (const node of all) for (const earlier of node.waitsFor) all.add(earlier);
+    return [...all].map((node) => `${node.host} ${node.step.id}`);
+  }
+
+  test.each([
+    ["cp1", "kubeadm.init", ["cp1 packages", "cp1 download.kubelet", "cp1 containerd.cri", "cp1 os.sysctl"]],
+    ["w1", "kubeadm.join", ["cp1 api.ready", "w1 download.cni-plugins", "w1 kubelet.enabled", "w1 os.api-name"]],
+    ["cp2", "kubeadm.join", ["cp1 api.ready", "cp2 etcd.stale-member"]],
+    ["cp1", "proof.pods", ["w1 node.ready", "cp3 network.routes"]],
+  ])("%s starts %s only after %j", async (host, id, earlier) => {
+    expect(await waitedFor({ hosts: threeControlPlanes }, host, id)).toEqual(expect.arrayContaining(earlier));
+  });
+
+  test("a worker pulls its images without waiting for the control plane", async () => {
+    expect((await waitedFor({}, "w1", "containerd.images")).filter((name) => !name.startsWith("w1 "))).toEqual([]);
+  });
+
+  test("no host is erased before every host has the order", async () => {
+    const earlier = await waitedFor({ built: "", erasing: ["cp1", "w1", "w2"] }, "w1", "erase.node");
+    expect(earlier).toEqual(expect.arrayContaining(["cp1 erase.order", "w2 erase.order"]));
+  });
+
+  test("--limit leaves another worker alone but for its routes", async () => {
+    const lanes = up(await clusterOf({ built: "", limit: ["w1"] }));
+    expect(lanes.get("w2").map(({ id }) => id)).toEqual(["network.routes"]);
+  });
+});
+
+/** Findings, by probe name, that lead steps to the changes that a bare host does not. */
+function drifted(host, cluster) {
+  const pods = cluster.hosts.map((_, i) => ({
+    metadata: { name: `kubebed-proof-${cluster.runId}-${i}`, uid: "a-b", ownerReferences: [{ kind: "Job" }] },
+    spec: {},
+    status: { phase: "Running", podIPs: [{ ip: "10.244.0.2" }] },
+  }));
+  return {
+    nodes: cluster.hosts.map((one, i) => nodeOf(one, { spec: { podCIDRs: [`10.244.${i}.0/24`] } })),
+    pods,
+    proving: cluster.runId,
+    state: memberState(host, cluster, { state: "started" }),
+    members: cluster.hosts.map(({ name }) => ({ id: name, name, voting: true, healthy: true })),
+    leftovers: "/etc/kubernetes",
+    order: "{}",
+    record: '{"version":1,"to":"cgroupfs","created":[]}',
+    rivals: ["/etc/default/kubelet:1:--cgroup-driver=cgroupfs"],
+    addresses: ["inet 10.9.0.1/24 "],
+    wanted: "CA",
+  };
+}
+
+test("bash can read every probe, and every change of a bare or a drifted host", async () => {
+  const scripts = new Map();
+  for (const [, playbook, options] of cases.filter(
+    ([, , { limit, hosts }]) => !limit && hosts === threeControlPlanes,
+  )) {
+    const cluster = await clusterOf(options);
+    for (const { host, step } of link(playbook(cluster))) {
+      if (host === "cp3") continue;
+      const probes = Object.entries(step.probes);
+      const absent = probes.map(([name, { parse }]) => [name, parse({ code: 1, stdout: "", stderr: "" })]);
+      const drift = drifted(hostOf(cluster, host), cluster);
+      const changes = [absent, absent.map(([name, value]) => [name, drift[name] ?? value])]
+        .map((found) => step.decide(Object.fromEntries(found)))
+        .filter(({ kind }) => kind === "change");
+      const parts = changes.flatMap(({ inputs, watch }) => Object.values({ ...inputs, ...watch?.probes }));
+      for (const { script } of [...Object.values(step.probes), ...changes, ...parts])
+        if (script) scripts.set(script.text, step.id);
+    }
+  }
+  expect([...scripts.values()]).toEqual(expect.arrayContaining(["kubeadm.join", "erase.node", "proof.traffic"]));
+  const broken = [...scripts].flatMap(([input, id]) => {
+    const { status, stderr } = spawnSync("bash", ["-n"], { input, encoding: "utf8" });
+    return status === 0 && stderr === "" ? [] : [`${id}: ${stderr}`];
+  });
+  expect(broken).toEqual([]);
+});

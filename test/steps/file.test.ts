@@ -1,0 +1,121 @@
+import { existsSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { sh } from "../../src/core/script.js";
+import { command } from "../../src/steps/command.js";
+import { editFile, file, files, lineInFile } from "../../src/steps/file.js";
+import { hostile, seeded } from "../hostile.js";
+import { machine } from "./machine.js";
+
+const modeOf = (path) => (statSync(path).mode & 0o7777).toString(8);
+
+describe("file", () => {
+  test("is made with its folder, and then needs nothing", async () => {
+    const { path, apply } = machine();
+    const step = file(path("new/motd"), "hello\n");
+    expect(await apply(step)).toMatchObject({ status: "changed", diff: expect.stringContaining("+hello") });
+    expect([readFileSync(path("new/motd"), "utf8"), modeOf(path("new/motd"))]).toEqual(["hello\n", "644"]);
+    expect((await apply(step)).status).toBe("ok");
+    expect(readdirSync(path("new"))).toEqual(["motd"]);
+  });
+
+  test("keeps its mode unless one is given, and mends a mode alone", async () => {
+    const { path, apply } = machine();
+    writeFileSync(path("f"), "old", { mode: 0o600 });
+    await apply(file(path("f"), "new"));
+    expect(modeOf(path("f"))).toBe("600");
+    await apply(file(path("f"), "new", { mode: "0755" }));
+    expect(modeOf(path("f"))).toBe("755");
+  });
+
+  test("is written through a link, which stays", async () => {
+    const { path, apply } = machine();
+    writeFileSync(path("real"), "old");
+    symlinkSync("real", path("link"));
+    await apply(file(path("link"), "new"));
+    expect([readFileSync(path("real"), "utf8"), lstatSync(path("link")).isSymbolicLink()]).toEqual(["new", true]);
+  });
+
+  test("that is empty is not one that is absent", async () => {
+    const { path, apply } = machine();
+    await apply(file(path("f"), ""));
+    expect(existsSync(path("f"))).toBe(true);
+    await apply(file(path("f"), undefined));
+    expect(existsSync(path("f"))).toBe(false);
+  });
+
+  test.each(["a\n\nb\n", "a", ""])("that a power cut filled with NULs becomes %j", async (text) => {
+    const { path, apply } = machine();
+    writeFileSync(path("f"), "a\n\0\0\0\n");
+    expect((await apply(file(path("f"), text))).status).toBe("changed");
+    expect(readFileSync(path("f"), "utf8")).toBe(text);
+  });
+
+  test("that is secret is in no report", async () => {
+    const { path, apply } = machine();
+    const reports = [
+      await apply(file(path("f"), "hunter2\n", { secret: true })),
+      await apply(lineInFile(path("g"), "key=hunter2", { secret: true })),
+    ];
+    expect(reports).toMatchObject([{ status: "changed" }, { status: "changed" }]);
+    expect(JSON.stringify(reports)).not.toContain("hunter2");
+  });
+
+  test("runs afterWrite only after a write", async () => {
+    const { path, apply } = machine();
+    const step = files("pair", { [path("a")]: "1", [path("b")]: "2" }, { afterWrite: sh`cat a b >>log` });
+    await apply(step);
+    await apply(step);
+    expect(readFileSync(path("log"), "utf8")).toBe("12");
+  });
+
+  test("of any name gets any text byte for byte, and nothing in either runs", async () => {
+    const { folder, path, apply } = machine();
+    let count = 0;
+    const property = fc.asyncProperty(hostile, hostile, async (name, text) => {
+      const target = path(`${++count}${name}.conf`);
+      expect((await apply(file(target, text))).status).toBe("changed");
+      expect(readFileSync(target)).toEqual(Buffer.from(text));
+      expect(readdirSync(folder)).toHaveLength(count);
+    });
+    await fc.assert(property, { ...seeded(40), endOnFailure: true });
+  });
+});
+
+test("editFile is given the present text", async () => {
+  const { path, apply } = machine();
+  writeFileSync(path("f"), "\ufeffswap on\r\n");
+  await apply(editFile(path("f"), (text) => text.replace("on", "off")));
+  expect(readFileSync(path("f"), "utf8")).toBe("\ufeffswap off\r\n");
+});
+
+test.each([
+  ["is appended", "a=1\n", "a=1\nkey=new\n"],
+  ["is appended to a last line with no newline", "a=1", "a=1\nkey=new\n"],
+  ["starts an empty file", "", "key=new\n"],
+  ["takes the place of the first of its rivals", "key=1\na=1\nkey=2\n", "key=new\na=1\n"],
+  ["is found in a file with CRLF", "key=new\r\na=1\r\n", "key=new\r\na=1\r\n"],
+  ["leaves the other lines their CRLF", "a=1\r\nkey=1\r\n\r\n", "a=1\r\nkey=new\n\r\n"],
+  ["leaves bytes that are not UTF-8", "# caf\xe9\n\nkey=1\n# \xff", "# caf\xe9\n\nkey=new\n# \xff\n"],
+  ["tells apart lines that differ only in such bytes", "# caf\xe9\n# caf\xe8\n", "# caf\xe9\n# caf\xe8\nkey=new\n"],
+])("lineInFile %s", async (_, before, after) => {
+  const { path, apply } = machine();
+  writeFileSync(path("f"), before, "latin1");
+  const { status } = await apply(lineInFile(path("f"), "key=new", { replaces: /^key=/g }));
+  expect(readFileSync(path("f"), "latin1")).toBe(after);
+  expect(status).toBe(before === after ? "ok" : "changed");
+});
+
+describe("command", () => {
+  test("runs until its guard holds, and not again", async () => {
+    const { path, apply } = machine();
+    const step = command("log", sh`echo ran >>log`, { creates: path("log") });
+    expect([(await apply(step)).status, (await apply(step)).status]).toEqual(["changed", "ok"]);
+    expect(readFileSync(path("log"), "utf8")).toBe("ran\n");
+  });
+
+  test("that does not make its guard hold did not converge", async () => {
+    const { problem } = await machine().apply(command("idle", sh`true`, { unless: sh`false` }));
+    expect(problem.code).toBe("did-not-converge");
+  });
+});
