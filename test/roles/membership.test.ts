@@ -57,7 +57,7 @@ describe("the marker", () => {
     ["another cluster's started marker", "cp1", marked({ cluster: "other", ...started }), "foreign-cluster"],
     ["a cluster built by hand over kubebed's", "cp1", marked({}, { ca: "OTHER" }), "foreign-cluster"],
     ["another CA than the control plane's", "w1", marked({}, { ca: "OLD", recordedCa: "OLD" }), "foreign-cluster"],
-    ["a cut-off migration", "w1", same, "migration-unfinished", { found: { migration: '{"version":1,"to":"x"}' } }],
+    ["a cut-off migration", "w1", same, "migration-unfinished", { found: { moving: '{"version":1,"to":"x"}' } }],
   ])("%s on %s", async (_, name, alter, expected, options = {}) => {
     expect(await outcome(name, alter, options)).toBe(expected);
   });
