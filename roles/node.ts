@@ -14,6 +14,7 @@ import {
   restartUnit,
   type Step,
   sh,
+  stampPath,
   step,
   type Taint,
 } from "kubebed";
@@ -34,7 +35,7 @@ export function awaitNode(host: Host, cluster: Cluster, summary: string, cause: 
 
 function registration(host: Host, cluster: Cluster): Step {
   // A kubelet registers just after its start, and does not notice when its Node is deleted later.
-  const age = sh`[[ -e /run/kubebed/stamps/kubelet.service ]] && echo $((EPOCHSECONDS - $(stat -c %Y /run/kubebed/stamps/kubelet.service)))`;
+  const age = sh`[[ -e ${stampPath("kubelet")} ]] && echo $((EPOCHSECONDS - $(stat -c %Y ${stampPath("kubelet")})))`;
   return step({
     id: "node.registered",
     after: [joined(host, cluster), { id: "kubelet.service" }, apiReady(cluster)],

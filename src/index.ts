@@ -40,12 +40,12 @@ export async function up(options: UpOptions = {}): Promise<Outcome> {
 }
 
 /** `kubebed plan`. */
-export async function plan(options: Options = {}): Promise<Outcome> {
+export async function plan(options: Omit<UpOptions, "verify" | "lock"> = {}): Promise<Outcome> {
   return orThrow(await (await import("./run/up.js")).plan(options));
 }
 
 /** `kubebed reset`. It asks only through `options.confirm`. */
-export async function reset(options: Options = {}): Promise<Outcome> {
+export async function reset(options: Options & { dryRun?: boolean } = {}): Promise<Outcome> {
   return orThrow(await (await import("./run/reset.js")).reset(options));
 }
 

@@ -15,7 +15,8 @@ import {
 } from "kubebed";
 import { apiReady, erased } from "../refs.js";
 
-type Leaver = Pick<Host, "name" | "nodeName" | "nodeIps">;
+/** All that is known of a host that may be dead. */
+export type Leaver = Pick<Host, "name" | "nodeName" | "nodeIps" | "controlPlane">;
 
 function dropMember(host: Leaver, cluster: Cluster, members: kube.EtcdMember[] | undefined): Decision {
   const peerUrls = host.nodeIps.map((address) => `https://${kube.hostPort(address, 2380)}`);

@@ -1,12 +1,10 @@
-import { type Cluster, fileText, type Host, kube, ok, type Step, step } from "kubebed";
+import { type Cluster, fileText, kube, ok, type Step, step } from "kubebed";
 import { apiName } from "../os.js";
 import { routes } from "../routing.js";
 import { drain } from "./drain.js";
 import { erase } from "./erase.js";
-import { deleteNode, leaveEtcd } from "./leave.js";
+import { deleteNode, type Leaver, leaveEtcd } from "./leave.js";
 import { removalsPath, removedHosts } from "./records.js";
-
-export type Leaver = Pick<Host, "name" | "nodeName" | "nodeIps" | "controlPlane">;
 
 function record(name: string): Step {
   return step({

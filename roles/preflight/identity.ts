@@ -8,6 +8,7 @@ import {
   type Problem,
   type Role,
   type Step,
+  sh,
   step,
 } from "kubebed";
 
@@ -63,25 +64,29 @@ function clock(host: Host, cluster: Cluster): Problem | undefined {
   };
 }
 
-function selinux(host: Host): Step {
+function selinux(host: Host, cluster: Cluster): Step {
+  const relax = sh`setenforce 0 && sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config`;
   return step({
     id: "preflight.selinux",
     probes: { enforce: fileText("/sys/fs/selinux/enforce") },
-    decide: ({ enforce }) =>
-      enforce?.trim() !== "1"
-        ? ok
-        : blocked({
-            code: "selinux-enforcing",
-            what: `SELinux is enforcing on ${host.name}.`,
-            cause:
-              "kubeadm's pods and the network plugins are denied their folders under it, and kubebed loosens no policy unasked.",
-            next: `On ${host.name}: sudo setenforce 0 && sudo sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config`,
-          }),
+    decide({ enforce }) {
+      if (enforce?.trim() !== "1") return ok;
+      // A VM that kubebed made from a box has no policy of the user's to respect.
+      if (cluster.provider === "vagrant" && !cluster.vagrant.directory)
+        return { kind: "change", summary: "make SELinux permissive", script: relax };
+      return blocked({
+        code: "selinux-enforcing",
+        what: `SELinux is enforcing on ${host.name}.`,
+        cause:
+          "kubeadm's pods and the network plugins are denied their folders under it, and kubebed loosens no policy unasked.",
+        next: `On ${host.name}, as root: ${relax.text}`,
+      });
+    },
   });
 }
 
 export const identity: Role = (host, cluster) => [
   check("preflight.identity", twin(host, cluster)),
   check("preflight.clock", clock(host, cluster)),
-  selinux(host),
+  selinux(host, cluster),
 ];

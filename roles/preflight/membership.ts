@@ -14,7 +14,7 @@ import {
   type Role,
   step,
 } from "kubebed";
-import { migrationPath } from "../lifecycle/records.js";
+import { type Migration, migrationPath } from "../lifecycle/records.js";
 import { isLead } from "../refs.js";
 
 const startOver = "kubebed up --fresh";
@@ -75,14 +75,22 @@ function otherVersion(host: Host, { versions }: Cluster, { kubernetes, state }: 
       );
 }
 
-function otherDriver(host: Host, { cgroupDriver }: Marker): Problem | undefined {
+/** Names the host where the inventory wants the other driver elsewhere. */
+function migration(host: Host, cluster: Cluster, to: string): string {
+  const whole =
+    cluster.hosts.every(({ cgroupDriver }) => cgroupDriver === host.cgroupDriver) &&
+    cluster.selected.length === cluster.hosts.length;
+  return `kubebed migrate --to ${to}${whole ? "" : ` --limit ${host.name}`}`;
+}
+
+function otherDriver(host: Host, cluster: Cluster, { cgroupDriver }: Marker): Problem | undefined {
   if (cgroupDriver === host.cgroupDriver) return undefined;
   const origin = host.origin("cgroup_driver");
   return refusal(
     host,
     "needs-migration",
     `it was built or migrated for the ${cgroupDriver} driver, but cgroup_driver is ${host.cgroupDriver} (${origin ? describeOrigin(origin) : "the default"}). Set cgroup_driver=${cgroupDriver} in the inventory, or move the node with the command below.`,
-    `kubebed migrate --to ${host.cgroupDriver}`,
+    migration(host, cluster, host.cgroupDriver),
   );
 }
 
@@ -170,9 +178,9 @@ export const membership =
         state: kube.nodeState,
         lead: on(cluster.lead, kube.nodeState),
         nodes: on(cluster.lead, kube.nodes),
-        migration: fileText(migrationPath),
+        moving: fileText(migrationPath),
       },
-      decide({ state, lead, nodes, migration }) {
+      decide({ state, lead, nodes, moving }) {
         const verdict = (problem: Problem | undefined) => (problem ? blocked(problem) : ok);
         const building = (): Problem | undefined =>
           isLead(host, cluster)
@@ -202,20 +210,20 @@ export const membership =
               kube.isMember(lead) ? erasure(host, cluster) : startOver,
             ),
           );
-        const to = kube.parseRecord<{ version: 1; to: string }>(migration, migrationPath)?.to;
+        const to = kube.parseRecord<Migration>(moving, migrationPath)?.to;
         if (to)
           return blocked(
             refusal(
               host,
               "migration-unfinished",
               `its move to the ${to} driver was cut off.`,
-              `kubebed migrate --to ${to}`,
+              migration(host, cluster, to),
             ),
           );
         return verdict(
           changedSetting(host, cluster, marker) ??
             (upgrading ? undefined : otherVersion(host, cluster, marker)) ??
-            otherDriver(host, marker),
+            otherDriver(host, cluster, marker),
         );
       },
     }),

@@ -16,7 +16,7 @@ export const clusterCommands = [
       new Option("--fresh", "first erase whatever cluster is there"),
       new Option("--no-verify", "stop once the nodes are Ready"),
       frozen,
-      new Option("--lock", "write kubebed.lock afterwards"),
+      new Option("--lock", "write kubebed.lock afterwards").conflicts("frozen"),
     ],
     async run({ options, flags: { fresh, verify, frozen, lock } }) {
       const { up } = await import("../run/up.js");
@@ -78,7 +78,7 @@ export const clusterCommands = [
   }),
   define<DryRun>({
     name: "role",
-    summary: "try a role of your own, with no cluster",
+    summary: "run one role of your own, alone",
     arguments: [new Argument("<file>", "the role's TypeScript file").argParser(filled)],
     flags: [dryRun],
     async run({ options, args: [file = ""], flags: { dryRun } }) {

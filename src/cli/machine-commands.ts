@@ -12,6 +12,6 @@ const machineCommand = (name: "suspend" | "resume" | "destroy", summary: string)
 
 export const machineCommands = [
   machineCommand("suspend", "pause the machines"),
-  machineCommand("resume", "continue suspended machines"),
+  machineCommand("resume", "continue suspended machines, and start stopped ones"),
   machineCommand("destroy", "delete the machines"),
 ];

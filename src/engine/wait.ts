@@ -3,7 +3,7 @@ import { KubebedError } from "../core/problem.js";
 import type { Decision, Wait } from "../core/step.js";
 import { type Context, decide } from "./context.js";
 import type { Node } from "./graph.js";
-import { startWatch } from "./watch.js";
+import { pauseAfter, startWatch } from "./watch.js";
 
 const ticks = new Map<number, Promise<void>>();
 
@@ -19,10 +19,12 @@ export async function runWait(node: Node, first: Wait, context: Context): Promis
   const began = performance.now();
   const watcher = startWatch(node.host, first.watch, context);
   try {
-    for (;;) {
-      await tick(performance.now() - began < 20_000 ? 250 : 1000);
+    for (let took = 0; ; ) {
+      await tick(Math.min(pauseAfter(took, performance.now() - began < 20_000 ? 250 : 1000), 5000));
+      const asked = performance.now();
       context.signal?.throwIfAborted();
       const decision = await decide(node, context);
+      took = performance.now() - asked;
       if (decision.kind !== "wait") return decision;
       const late = performance.now() - began > (context.timeoutSeconds ?? decision.timeoutSeconds) * 1000;
       const problem = watcher.fault() ?? (late ? decision.otherwise : undefined);

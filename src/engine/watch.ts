@@ -3,6 +3,11 @@ import type { Problem } from "../core/problem.js";
 import type { Watch } from "../core/step.js";
 import type { Context } from "./context.js";
 
+/** A host that takes seconds to answer is starved of CPU, and asking it often would starve it more. */
+export function pauseAfter(tookMs: number, usualMs: number): number {
+  return tookMs < 1000 ? usualMs : Math.min(tookMs * 5, 20_000);
+}
+
 const everyMs = 2000;
 
 export interface Watcher {
@@ -21,9 +26,11 @@ export function startWatch(host: string, watch: Watch | undefined, { reader }: C
   const run = async ({ probes, verdict }: Watch): Promise<void> => {
     const began = performance.now();
     const history: { seconds: number; found: unknown }[] = [];
-    while (!fault) {
-      await sleep(everyMs, undefined, { signal: stopped.signal });
+    for (let took = 0; !fault; ) {
+      await sleep(pauseAfter(took, everyMs), undefined, { signal: stopped.signal });
+      const asked = performance.now();
       history.push({ found: await reader.read(host, probes), seconds: (performance.now() - began) / 1000 });
+      took = performance.now() - asked;
       if (stopped.signal.aborted) return;
       fault = verdict(history);
     }

@@ -40,12 +40,12 @@ export async function lockDrift(project: Project, run: ClusterRun): Promise<Prob
 }
 
 export function requireLock(project: Project): void {
-  if (project.locked) return;
+  if (Object.keys(project.locked?.lock.hosts ?? {}).length > 0) return;
   throw new KubebedError("input", {
     code: "no-lock-file",
     what: "--frozen needs a lock file.",
-    cause: `${project.inventory.directory} has no kubebed.lock for this cluster.`,
-    next: "kubebed lock",
+    cause: `${project.inventory.directory} has no kubebed.lock that records this cluster's hosts.`,
+    next: "kubebed up --lock",
   });
 }
 

@@ -21,7 +21,7 @@ import { type ClusterRun, combined, withCluster } from "./cluster-run.js";
 import { runCommand } from "./command.js";
 import type { Options } from "./options.js";
 import type { Project } from "./project.js";
-import { counted, namesOf, planned } from "./up.js";
+import { counted, namesOf, planned } from "./words.js";
 
 const probes = {
   live: liveDrivers,
@@ -126,7 +126,7 @@ export function migrate(options: Options & { to: CgroupDriver; dryRun?: boolean 
   return runCommand({ name: "migrate", logged: !dryRun }, options, async (project, log) => {
     const setup = { command: "migrate", machines: await project.provider.find(), dryRun, lenient: true, log };
     const outcome = await withCluster(project, setup, (run) => migrateCluster(run, to));
-    if (dryRun) return planned(outcome, `kubebed migrate --to ${to}`);
+    if (dryRun) return planned(outcome, `kubebed migrate --to ${to}`, options);
     if (!outcome.ok) return outcome;
     return {
       ...outcome,

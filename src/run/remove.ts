@@ -1,4 +1,5 @@
-import { type Leaver, removePlaybook } from "../../roles/lifecycle/remove.js";
+import type { Leaver } from "../../roles/lifecycle/leave.js";
+import { removePlaybook } from "../../roles/lifecycle/remove.js";
 import { hostOf } from "../cluster/net.js";
 import { internalIps, nodeNamed, nodes } from "../cluster/objects.js";
 import type { Outcome } from "../core/events.js";
@@ -9,7 +10,7 @@ import { runCommand } from "./command.js";
 import type { Options } from "./options.js";
 import { writeKubeconfig } from "./outputs.js";
 import type { Project } from "./project.js";
-import { planned } from "./up.js";
+import { planned } from "./words.js";
 
 function refusal(kind: FailureKind, code: string, name: string, cause: string, next: string): KubebedError {
   return new KubebedError(kind, { code, what: `Cannot remove ${name}.`, cause, next });
@@ -54,10 +55,18 @@ async function leaverOf(project: Project, { cluster, reader }: ClusterRun, name:
 
 export function remove(options: Options & { host: string; dryRun?: boolean }): Promise<Outcome> {
   const { dryRun } = options;
-  return runCommand({ name: "remove", logged: !dryRun }, { ...options, limit: undefined }, async (project, log) => {
+  return runCommand({ name: "remove", logged: !dryRun }, options, async (project, log) => {
     const { hosts } = project.spec;
     const name =
       hosts.find((host) => host.name === options.host || host.nodeName === options.host)?.name ?? options.host;
+    if (options.limit)
+      throw refusal(
+        "input",
+        "usage",
+        name,
+        "remove takes one host and no --limit: it updates all the others.",
+        `kubebed remove ${name}`,
+      );
     if (hosts.every((host) => !host.controlPlane || host.name === name))
       throw refusal(
         "blocked",
@@ -80,7 +89,7 @@ export function remove(options: Options & { host: string; dryRun?: boolean }): P
       const outcome = await run.execute(
         removePlaybook(await leaverOf(project, run, name), run.cluster, run.survey.eraseOrder),
       );
-      if (dryRun) return planned(outcome, `kubebed remove ${name}`);
+      if (dryRun) return planned(outcome, `kubebed remove ${name}`, options);
       if (!outcome.ok) return outcome;
       const origin = project.inventory.hosts.get(name)?.origin;
       const next = origin

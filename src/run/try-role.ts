@@ -7,8 +7,8 @@ import type { Step } from "../core/step.js";
 import { withCluster } from "./cluster-run.js";
 import { runCommand } from "./command.js";
 import type { Options } from "./options.js";
-import { counted, namesOf, planned } from "./up.js";
 import { loadUserRoles } from "./user-roles.js";
+import { counted, namesOf, planned } from "./words.js";
 
 /** Runs one role of the user's on the hosts, and builds no cluster. */
 export function tryRole(options: Options & { file: string; dryRun?: boolean }): Promise<Outcome> {
@@ -31,7 +31,7 @@ export function tryRole(options: Options & { file: string; dryRun?: boolean }): 
         });
       });
       const outcome = await execute(new Map(lanes));
-      if (dryRun) return planned(outcome, `kubebed role ${file}`);
+      if (dryRun) return planned(outcome, `kubebed role ${file}`, options);
       if (!outcome.ok) return outcome;
       return {
         ...outcome,

@@ -1,10 +1,8 @@
-import { relative } from "node:path";
 import { upPlaybook } from "../../roles/playbook.js";
 import type { Outcome } from "../core/events.js";
 import type { Cluster } from "../core/host.js";
 import { KubebedError } from "../core/problem.js";
 import type { Machines } from "../core/provider.js";
-import { quote } from "../core/script.js";
 import { type ClusterRun, withCluster } from "./cluster-run.js";
 import { runCommand } from "./command.js";
 import { lockDrift, recordLock, requireLock } from "./lock-file.js";
@@ -12,6 +10,7 @@ import type { Options } from "./options.js";
 import { writeKubeconfig, writeSshConfig } from "./outputs.js";
 import type { Project } from "./project.js";
 import { loadUserRoles, type UserRoles } from "./user-roles.js";
+import { counted, listed, namesOf, planned, useIt } from "./words.js";
 
 export interface UpOptions extends Options {
   /** First erase whatever cluster is on the hosts. */
@@ -23,10 +22,6 @@ export interface UpOptions extends Options {
   /** Write kubebed.lock. */
   lock?: boolean;
 }
-
-export const namesOf = (hosts: { name: string }[]): string[] => hosts.map(({ name }) => name);
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export const rolesOf = (project: Project): Promise<UserRoles> =>
   loadUserRoles(project.selected, (host) => host.extraRoles);
@@ -62,12 +57,6 @@ function summary(cluster: Cluster, outcome: Outcome, verify: boolean): string {
     : `The nodes are Ready, but not proven: ${nodes}.`;
 }
 
-export function useIt(kubeconfig = ""): string {
-  const near = relative(process.cwd(), kubeconfig);
-  const path = near.startsWith("..") ? kubeconfig : near;
-  return `kubectl --kubeconfig ${/^[\w./-]+$/.test(path) ? path : quote(path)} get nodes`;
-}
-
 export function up(options: UpOptions): Promise<Outcome> {
   return runCommand({ name: "up", logged: true }, options, async (project, log) => {
     const { fresh, verify = true, frozen } = options;
@@ -76,7 +65,7 @@ export function up(options: UpOptions): Promise<Outcome> {
     const roles = await rolesOf(project);
     if (fresh)
       await options.confirm?.(
-        `Erase whatever cluster is on ${selected.join(", ")}, with all its data, and build a new one?`,
+        `Erase whatever cluster is on ${listed(selected)}, with all its data, and build a new one?`,
       );
     const machines = await project.provider.up(selected);
     return withCluster(project, { command: "up", machines, erase: fresh ? selected : [], log }, async (run) => {
@@ -120,21 +109,6 @@ function machinesPlan(project: Project, { machines }: Machines): Outcome | undef
   return { ok: true, changed: down.length, hosts: Object.fromEntries(hosts), problems: [] };
 }
 
-/** Words a plan's outcome. `command` is what would carry it out. */
-export function planned(outcome: Outcome, command: string): Outcome {
-  if (!outcome.ok) return outcome;
-  const settled = Object.values(outcome.hosts).every(({ steps }) => steps.every(({ status }) => status === "ok"));
-  if (settled) return { ...outcome, summary: "Nothing to change.", next: "kubebed status" };
-  return {
-    ...outcome,
-    summary:
-      outcome.changed > 0
-        ? `${counted(outcome.changed, "change")} pending.`
-        : "No change is certain, but the cluster is not ready.",
-    next: command,
-  };
-}
-
 export function plan(options: UpOptions & { check?: boolean }): Promise<Outcome> {
   return runCommand({ name: "plan" }, options, async (project) => {
     if (options.frozen) requireLock(project);
@@ -148,7 +122,9 @@ export function plan(options: UpOptions & { check?: boolean }): Promise<Outcome>
         return converge(run, roles);
       }));
     const command = options.fresh ? "kubebed up --fresh" : "kubebed up";
-    const outcome = planned(found, command);
-    return options.check && outcome.next === command ? { ...outcome, ok: false, failure: "findings" } : outcome;
+    const outcome = planned(found, command, options);
+    return options.check && outcome.next?.startsWith(command)
+      ? { ...outcome, ok: false, failure: "findings" }
+      : outcome;
   });
 }

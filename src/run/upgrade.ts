@@ -3,9 +3,11 @@ import type { Outcome } from "../core/events.js";
 import { KubebedError } from "../core/problem.js";
 import { combined, withCluster } from "./cluster-run.js";
 import { runCommand } from "./command.js";
+import { recordLock } from "./lock-file.js";
 import type { Options } from "./options.js";
 import { writeKubeconfig } from "./outputs.js";
-import { converge, namesOf, planned, rolesOf, useIt } from "./up.js";
+import { converge, rolesOf } from "./up.js";
+import { namesOf, planned, useIt } from "./words.js";
 
 export function upgrade(options: Options & { dryRun?: boolean }): Promise<Outcome> {
   const { dryRun } = options;
@@ -27,18 +29,19 @@ export function upgrade(options: Options & { dryRun?: boolean }): Promise<Outcom
         });
       const lanes = upgradePlaybook(cluster);
       const rolled = await run.execute(lanes);
-      if (dryRun) return planned(rolled, "kubebed upgrade");
+      if (dryRun) return planned(rolled, "kubebed upgrade", options);
       if (!rolled.ok) return rolled;
       // The rest of the new version, such as the pause image, and the proof, are what `up` does.
       const outcome = combined(rolled, await converge(await run.again(), roles));
       if (!outcome.ok) return outcome;
       const kubeconfig = await writeKubeconfig(project, run, true);
+      const lock = project.locked && (await recordLock(project, run, true));
       const snapshot = lanes.has(lead.name)
         ? ` etcd's earlier data is in ${snapshotPath(cluster)} on ${lead.name}.`
         : "";
       return {
         ...outcome,
-        outputs: { kubeconfig },
+        outputs: { kubeconfig, lock },
         summary: `${cluster.selected.join(", ")}: Kubernetes ${versions.kubernetes}.${snapshot}`,
         next: useIt(kubeconfig),
       };

@@ -10,7 +10,7 @@ import type { Shared } from "./shared.js";
 import { didYouMean } from "./validate.js";
 import { withoutV } from "./versions.js";
 
-export const addOnVersions = { flannel: "0.28.9", calico: "3.32.0", antrea: "2.7.0" };
+export const addOnVersions = { flannel: "0.28.9", calico: "3.32.1", antrea: "2.7.0" };
 const builtIn = ["bridge", "none", ...Object.keys(addOnVersions)];
 const otherPlugins = ["cilium", "kube-ovn", "kube-router", "macvlan", "custom_cni", "cloud", "weave", "canal"];
 const checksumTypes: Record<number, string> = { 32: "md5", 40: "sha1", 64: "sha256", 96: "sha384", 128: "sha512" };

@@ -1,3 +1,4 @@
+import { stateFolder } from "../cluster/marker.js";
 import { withProxy } from "../cluster/proxy.js";
 import { fail, ok, probe, step } from "../core/decide.js";
 import type { Cluster, Host } from "../core/host.js";
@@ -27,7 +28,7 @@ export interface Installed {
 }
 
 /** A format version, the identity and the download's digest; `.sums` and `.stat` beside it describe the files. */
-const recordOf = (name: string): string => `/var/lib/kubebed/installed/${encodeURIComponent(name)}`;
+const recordOf = (name: string): string => `${stateFolder}/installed/${encodeURIComponent(name)}`;
 
 /** Any write moves a file's ctime, which no program can set. So the files are hashed only when that has moved. */
 const statFiles = sh`stat -c '%n %s %a %.Z' -- "\${paths[@]}"`;

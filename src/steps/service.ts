@@ -78,7 +78,8 @@ systemctl restart -- ${unit} || {
 export function service(name: string, options: ServiceOptions = {}): Step {
   const unit = unitOf(name);
   const { state = "running", restartOn = [] } = options;
-  const stamped = state !== "stopped" && unit.endsWith(".service") && options.restartOn !== undefined;
+  const stamped =
+    state !== "stopped" && unit.endsWith(".service") && (options.restartOn ?? options.binaries) !== undefined;
   const scriptPath = `/etc/kubebed/stamps/${unit}`;
   const dropInPath = `/etc/systemd/system/${unit}.d/zz-kubebed-stamp.conf`;
   const current = fingerprint(unit, options);

@@ -5,6 +5,7 @@ import { $ } from "zx";
 import { sh } from "../../src/core/script.js";
 import { aptFunctions, debianSources } from "../../src/providers/artifacts/apt.js";
 import { cacheDir } from "../../src/providers/artifacts/cache.js";
+import { debianKeyring } from "../../src/providers/artifacts/tools.js";
 
 const prefix = join(cacheDir(), "bench-ansible-2.19.3");
 const modules = join(prefix, "mitogen/usr/lib/python3/dist-packages");

@@ -172,7 +172,7 @@ export class Bed {
   async works(via = "cp1", nodes = Object.keys(this.hosts)) {
     const id = Math.random().toString(36).slice(2, 8);
     const script =
-      "until nslookup kubernetes.default.svc.cluster.local && nc -z -w 2 kubernetes.default 443; do sleep 0.5; done";
+      "until nslookup kubernetes.default.svc.cluster.local && nc -w 2 kubernetes.default 443 </dev/null; do sleep 0.5; done";
     const items = nodes.map((nodeName) => ({
       apiVersion: "v1",
       kind: "Pod",

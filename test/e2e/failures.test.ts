@@ -138,7 +138,7 @@ describe("fails fast, with the cause", () => {
     expect(await failure({ image_repository: "registry.k8s.io/nowhere" })).toMatchObject({
       code: "image-pull",
       what: expect.stringContaining("nowhere/"),
-      cause: expect.stringContaining("not found"),
+      cause: expect.stringContaining("failed to resolve reference"),
     });
   });
 

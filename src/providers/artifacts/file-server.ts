@@ -2,9 +2,10 @@ import { once } from "node:events";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
+import type { AddressInfo } from "node:net";
 import { join, normalize } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { hostPort } from "../../cluster/net.js";
 import { KubebedError } from "../../core/problem.js";
 
 export interface Served {
@@ -12,8 +13,6 @@ export interface Served {
   /** Rejects when the server ends by itself. */
   closed: Promise<void>;
 }
-
-export const hostPort = (address: string, port: number) => `${isIPv6(address) ? `[${address}]` : address}:${port}`;
 
 async function listen(server: Server, address: string, port: number): Promise<number> {
   try {

@@ -1,11 +1,12 @@
 // `kubebed mirror`: collects all that an inventory's hosts download, and serves it.
 import { networkInterfaces } from "node:os";
 import { join, resolve } from "node:path";
+import { hostPort } from "../../cluster/net.js";
 import { KubebedError } from "../../core/problem.js";
 import type { ProviderContext } from "../../core/provider.js";
 import type { Architecture } from "../../core/spec.js";
 import { aptSourceLine, nativeArchitecture } from "./apt.js";
-import { freePort, hostPort, serveFiles } from "./file-server.js";
+import { freePort, serveFiles } from "./file-server.js";
 import { withLock } from "./lock.js";
 import { fillMirror } from "./mirror-folder.js";
 import { startRegistry } from "./registry.js";

@@ -6,11 +6,12 @@ import { get } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { hostPort } from "../../cluster/net.js";
 import { KubebedError } from "../../core/problem.js";
 import { sh } from "../../core/script.js";
 import { aptFunctions, aptTools, debianSources } from "./apt.js";
 import { cached } from "./cache.js";
-import { hostPort, type Served } from "./file-server.js";
+import type { Served } from "./file-server.js";
 import { searchPath, type Work } from "./local.js";
 import { debianKeyring, installed } from "./tools.js";
 

@@ -12,10 +12,10 @@ import { runCommand } from "../command.js";
 import type { Options } from "../options.js";
 import type { Project } from "../project.js";
 import type { Connection } from "../session.js";
+import { counted, listed } from "../words.js";
 import { lastLine, onEachHost } from "./hosts.js";
 import type { ArchivedImage, ImageArchive } from "./image-archive.js";
 import { archiveFor } from "./image-source.js";
-import { counted, listed } from "./words.js";
 
 const ctr = sh`ctr --address ${containerdSocket} -n k8s.io images`;
 

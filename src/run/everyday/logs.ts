@@ -9,9 +9,9 @@ import { runCommand } from "../command.js";
 import type { Options } from "../options.js";
 import type { Project } from "../project.js";
 import { type Connection, withSession } from "../session.js";
+import { counted } from "../words.js";
 import { unlessInterrupted } from "./hosts.js";
 import { clusterScript, hostScripts } from "./log-scripts.js";
-import { counted } from "./words.js";
 
 /** Beyond what `redact` knows: the rest of a key whose first line was cut off, and headers and settings by any name. */
 function scrub(text: string, secrets: string[]): string {

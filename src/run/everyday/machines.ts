@@ -10,9 +10,7 @@ import type { Options } from "../options.js";
 import { writeSshConfig } from "../outputs.js";
 import type { Project } from "../project.js";
 import { knownHostsFile } from "../session.js";
-import { counted, listed } from "./words.js";
-
-const namesOf = (items: { name: string }[]): string[] => items.map(({ name }) => name);
+import { counted, listed, namesOf } from "../words.js";
 
 async function selectedMachines({ provider, selected }: Project): Promise<Machine[]> {
   const wanted = new Set(namesOf(selected));

@@ -10,8 +10,8 @@ import { sh } from "../../core/script.js";
 import type { Result, Shell } from "../../core/shell.js";
 import { runCommand } from "../command.js";
 import type { Options } from "../options.js";
+import { counted } from "../words.js";
 import { lastLine, onEachHost } from "./hosts.js";
-import { counted } from "./words.js";
 
 interface Entry {
   /** Starts with `./`, so that no program takes it for a flag. */

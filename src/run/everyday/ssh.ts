@@ -17,8 +17,8 @@ import type { Options } from "../options.js";
 import { writeSshConfig } from "../outputs.js";
 import type { Project } from "../project.js";
 import { withSession } from "../session.js";
+import { listed } from "../words.js";
 import { commandLine } from "./exec.js";
-import { listed } from "./words.js";
 
 export interface SshOptions extends Options {
   host: string;

@@ -8,8 +8,8 @@ import type { Result } from "../../core/shell.js";
 import { runCommand } from "../command.js";
 import type { Options } from "../options.js";
 import { type Connection, withSession } from "../session.js";
+import { counted } from "../words.js";
 import { lastLine, unlessInterrupted } from "./hosts.js";
-import { counted } from "./words.js";
 
 export interface HostStatus extends HostReport {
   role: "control-plane" | "worker";

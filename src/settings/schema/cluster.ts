@@ -131,7 +131,7 @@ export const networkSettings = {
   }),
   cni_version: setting(fullVersion, {
     description: "The release of flannel, Calico or Antrea.",
-    otherwise: "flannel 0.28.9, Calico 3.32.0, Antrea 2.7.0",
+    otherwise: "flannel 0.28.9, Calico 3.32.1, Antrea 2.7.0",
   }),
   control_plane_endpoint: setting(text("a name or an address, with an optional port"), {
     description: "Where nodes and kubectl reach the API server. The port defaults to 6443. Fixed at init.",
