@@ -3,6 +3,7 @@ import {
   download,
   type Host,
   kube,
+  light,
   ok,
   type Placement,
   packages,
@@ -49,7 +50,9 @@ function curl(host: Host, cluster: Cluster): Step {
     serial: install.serial,
     probes: {
       ...install.probes,
-      present: succeeds(sh`type curl && [[ -s /etc/ssl/certs/ca-certificates.crt || -s /etc/pki/tls/cert.pem ]]`),
+      present: light(
+        succeeds(sh`type curl && [[ -s /etc/ssl/certs/ca-certificates.crt || -s /etc/pki/tls/cert.pem ]]`),
+      ),
     },
     decide: (found) => (found.present ? ok : install.decide(found)),
   });

@@ -8,6 +8,7 @@ import {
   type Host,
   installed,
   kube,
+  light,
   lines,
   ok,
   output,
@@ -61,7 +62,10 @@ function config(host: Host, cluster: Cluster): Step {
   return step({
     id: "containerd.config",
     after: known ? [] : [{ id: "download.kubeadm" }],
-    probes: { found: kube.containerdFiles, listed: output(known ? sh`:` : sh`${imageList(cluster)} | grep /pause:`) },
+    probes: {
+      found: kube.containerdFiles,
+      listed: light(output(known ? sh`:` : sh`${imageList(cluster)} | grep /pause:`)),
+    },
     decide({ found, listed }) {
       const adoption = kube.adoptContainerd(found, {
         driver: host.cgroupDriver,
@@ -152,7 +156,7 @@ function pluginLinks(after: Ref[]): Step {
   return step({
     id: "containerd.cni-plugins",
     after,
-    probes: { missing: outputLines(missing) },
+    probes: { missing: light(outputLines(missing)) },
     decide: ({ missing }) =>
       missing.length === 0
         ? ok
@@ -169,7 +173,7 @@ function confirmed(host: Host, cluster: Cluster, after: Ref[]): Step {
   return step({
     id: "containerd.cri",
     after,
-    probes: { status: kube.criStatus },
+    probes: { status: kube.liveCri },
     decide({ status }) {
       const next = `kubebed doctor --limit ${host.name}`;
       if (!status) {
@@ -233,7 +237,10 @@ function images(host: Host, cluster: Cluster, after: Ref[]): Step {
   return step({
     id: "containerd.images",
     after: [...after, { id: "download.kubeadm" }, ...erased(host)],
-    probes: { node: kube.nodeState, pulled: succeeds(sh`[[ -e ${record} && $(<${record}) == ${cluster.runId} ]]`) },
+    probes: {
+      node: kube.nodeState,
+      pulled: light(succeeds(sh`[[ -e ${record} && $(<${record}) == ${cluster.runId} ]]`)),
+    },
     decide({ node, pulled }) {
       if (pulled || kube.isMember(node)) return ok;
       return {

@@ -2,11 +2,12 @@ import {
   type Cluster,
   type Host,
   kube,
+  light,
   lines,
   ok,
-  probe,
   type Ref,
   type Role,
+  type Script,
   type Step,
   sh,
   step,
@@ -89,18 +90,17 @@ export const controlPlane: Role = (host, cluster) => {
   return [kubeadmFiles(host, cluster), ...built, missingFiles(host, cluster)];
 };
 
+const listens = (host: Host, port: number): Script =>
+  sh`{ : </dev/tcp/127.0.0.1/${port} || : <${`/dev/tcp/${host.nodeIps[0]}/${port}`}; }`;
+
 export function apiAnswers(host: Host, cluster: Cluster, after: Ref[]): Step {
   return step({
     id: "api.ready",
     after,
     beyondLimit: isLead(host, cluster),
     probes: {
-      api: probe(lines(kube.apiFunctions, sh`api /readyz 2>&1`), ({ code, stdout }) =>
-        code === 0 ? undefined : (/^\[-\].*/m.exec(stdout)?.[0] ?? stdout.trim().split("\n")[0]),
-      ),
-      managers: succeeds(
-        sh`(($(cat /proc/net/tcp{,6} | grep -oE ':281[13] 0+:0000 0A' | cut -c 1-5 | sort -u | wc -l) == 2))`,
-      ),
+      api: kube.apiTrouble,
+      managers: light(succeeds(sh`${listens(host, 10257)} && ${listens(host, 10259)}`)),
     },
     decide({ api, managers }) {
       if (api === undefined && managers) return ok;
@@ -124,30 +124,11 @@ export function apiAnswers(host: Host, cluster: Cluster, after: Ref[]): Step {
   });
 }
 
-interface Workload {
-  kind: string;
-  code?: number;
-  spec?: { replicas?: number };
-  status?: { readyReplicas?: number };
-}
-
-const addonPaths = [
-  "apis/apps/v1/namespaces/kube-system/deployments/coredns",
-  "api/v1/namespaces/kube-system/services/kube-dns",
-  "apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
-];
-
-/** CoreDNS, its Service and kube-proxy, over one connection. */
-export const addonObjects = probe(
-  lines(kube.apiFunctions, sh`api ${`/{${addonPaths.join(",")}}?pretty=false`} --no-globoff -w '\t'`),
-  ({ stdout }) => stdout.split("\t").map((text) => kube.parseObject<Workload>(text)),
-);
-
 export function addons(cluster: Cluster): Step {
   return step({
     id: "kubeadm.addons",
     after: [apiReady(cluster)],
-    probes: { found: addonObjects },
+    probes: { found: kube.addonObjects },
     decide({ found: [dns, dnsService, proxy] }) {
       const noDns = dns?.code === 404 || dnsService?.code === 404 || dns?.spec?.replicas === 0;
       const gone = [

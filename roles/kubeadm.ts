@@ -84,6 +84,8 @@ export function runKubeadm(
       again && wipeNode(cluster),
       kube.writeRecord(kube.markerPath, kube.markerFor(host, cluster, operation, "started")),
       recordSettings(host, cluster),
+      // Without this folder a worker's kubelet complains every second.
+      sh`mkdir -p /etc/kubernetes/manifests`,
       run,
       // A power cut must not leave the marker on disk without the certificates.
       sh`cp ${kube.caPath} ${kube.recordedCaPath}

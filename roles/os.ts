@@ -7,6 +7,7 @@ import {
   fileText,
   type Host,
   kube,
+  light,
   lines,
   ok,
   output,
@@ -29,7 +30,7 @@ function swap(host: Host): Step {
     probes: {
       swaps: fileText("/proc/swaps"),
       fstab: fileText("/etc/fstab"),
-      masked: output(sh`[[ /etc/systemd/system/swap.target -ef /dev/null ]] && echo yes`),
+      masked: light(output(sh`[[ /etc/systemd/system/swap.target -ef /dev/null ]] && echo yes`)),
     },
     decide({ swaps = "", fstab, masked }) {
       if (host.kubeletConfig.failSwapOn === false) return ok;
@@ -80,12 +81,14 @@ done`;
   return step({
     id: "os.modules",
     probes: {
-      absent: outputLines(script),
+      absent: light(outputLines(script)),
       saved: fileText(path),
-      banned: outputLines(
-        container
-          ? sh`:`
-          : sh`grep -snHE ${`^\\s*(blacklist|install)\\s+(${names.join("|")})\\b`} /etc/modprobe.d/*.conf`,
+      banned: light(
+        outputLines(
+          container
+            ? sh`:`
+            : sh`grep -snHE ${`^\\s*(blacklist|install)\\s+(${names.join("|")})\\b`} /etc/modprobe.d/*.conf`,
+        ),
       ),
     },
     decide({ absent, saved, banned }) {
@@ -138,13 +141,17 @@ function resolver(host: Host): Step {
       plain: fileText(sources[0]),
       resolved: fileText(sources[1]),
       own: fileText(kube.podResolvConf),
-      link: output(sh`[[ -L ${kube.podResolvConf} ]] && readlink ${kube.podResolvConf}`),
+      link: light(
+        output(
+          sh`for path in ${sources}; do [[ ${kube.podResolvConf} -ef $path ]] && echo "$path"; done; [[ ! -L ${kube.podResolvConf} ]] || echo link`,
+        ),
+      ),
     },
     decide({ plain = "", resolved, own, link }) {
       const summary = "give pods a resolver that is not on loopback";
       const source = usable(plain) ? sources[0] : usable(resolved) ? sources[1] : undefined;
       if (source)
-        return link === source
+        return link.split("\n").includes(source)
           ? ok
           : {
               kind: "change",

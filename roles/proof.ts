@@ -5,6 +5,7 @@ import {
   fail,
   type Host,
   kube,
+  light,
   lines,
   ok,
   on,
@@ -15,7 +16,6 @@ import {
   sh,
   step,
 } from "kubebed";
-import { addonObjects } from "./control-plane.js";
 import { awaitNode, unready } from "./node.js";
 import { faults, isLead } from "./refs.js";
 
@@ -26,8 +26,8 @@ const provingPath = `${kube.stateFolder}/proving`;
 const podsPath = "/api/v1/namespaces/kube-system/pods";
 const selector = "?labelSelector=kubebed.io/proof";
 
-const proven = output(sh`read -r version run <${provenPath} && [[ $version == 1 ]] && echo "$run"`);
-const proving = output(sh`read -r run <${provingPath} && echo "$run"`);
+const proven = light(output(sh`read -r version run <${provenPath} && [[ $version == 1 ]] && echo "$run"`));
+const proving = light(output(sh`read -r run <${provingPath} && echo "$run"`));
 const pods = kube.apiList<kube.KubePod>(podsPath + selector, sh`[[ -e ${provingPath} ]]`);
 const events = kube.apiList<kube.KubeEvent>(
   "/api/v1/namespaces/kube-system/events?fieldSelector=type=Warning,involvedObject.kind=Pod",
@@ -139,7 +139,7 @@ function dnsRuns(cluster: Cluster, after: Ref[]): Step {
     id: "proof.dns",
     after,
     beyondLimit: true,
-    probes: { found: addonObjects, nodes: kube.nodes, events },
+    probes: { found: kube.addonObjects, nodes: kube.nodes, events },
     decide({ found: [dns], nodes, events }) {
       const networked = cluster.cni.kind !== "none" || nodes?.every((node) => kube.readiness(node)?.status === "True");
       if (dns?.status?.readyReplicas || !networked || !hasServices(cluster)) return ok;

@@ -6,6 +6,7 @@ import {
   fileText,
   type Host,
   kube,
+  light,
   lines,
   ok,
   on,
@@ -99,7 +100,7 @@ export function packetRules(host: Host, cluster: Cluster): Step {
     probes: {
       script: fileText(rulesScript),
       unit: fileText(unitPath),
-      enabled: succeeds(sh`[[ -e ${bootLink} ]]`),
+      enabled: light(succeeds(sh`[[ -e ${bootLink} ]]`)),
       live: outputLines(sh`for tool in ${tools}; do $tool -w -t nat -S POSTROUTING; $tool -w -S; done`),
     },
     decide({ script, unit, enabled, live }) {

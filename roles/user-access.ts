@@ -1,5 +1,5 @@
 // The SSH user runs kubectl and journalctl without sudo. (containerd's config opens ctr to them.)
-import { type Host, kube, ok, on, output, type Probe, type Role, type Script, sh, step, user } from "kubebed";
+import { type Host, kube, light, ok, on, output, type Probe, type Role, type Script, sh, step, user } from "kubebed";
 import { joined } from "./refs.js";
 
 export const userKubeconfig = ({ facts }: Host): string => `${facts.user.home}/.kube/config`;
@@ -13,7 +13,9 @@ export const ownMark = "# Written by kubebed.";
 
 /** Which cluster a kubeconfig is for, and no secret. */
 const authority = (path: string): Probe<string> =>
-  output(sh`while read -r key value; do [[ $key == certificate-authority-data: ]] && echo "$value"; done <${path}`);
+  light(
+    output(sh`while read -r key value; do [[ $key == certificate-authority-data: ]] && echo "$value"; done <${path}`),
+  );
 
 export const userAccess: Role = (host, cluster) => {
   const path = userKubeconfig(host);

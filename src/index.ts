@@ -5,7 +5,7 @@ import type { Options } from "./run/options.js";
 import type { UpOptions } from "./run/up.js";
 
 export * as kube from "./cluster/index.js";
-export { blocked, check, fail, ok, on, output, outputLines, probe, step, succeeds } from "./core/decide.js";
+export { blocked, check, fail, light, ok, on, output, outputLines, probe, step, succeeds } from "./core/decide.js";
 export type { HostReport, Outcome, RunEvent, StepReport, StepStatus } from "./core/events.js";
 export type { Cluster, Facts, Host, Marker, Role } from "./core/host.js";
 export { describeOrigin } from "./core/inventory.js";

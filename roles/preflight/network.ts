@@ -4,6 +4,7 @@ import {
   check,
   type Host,
   kube,
+  light,
   ok,
   on,
   output,
@@ -68,8 +69,10 @@ function link(host: Host, cluster: Cluster): Problem | undefined {
 const portsOf = (host: Host): number[] => [10250, ...(host.controlPlane ? [kube.apiPort, 2379, 2380] : [])];
 
 /** The name of the host's firewall, if it is on. */
-const firewall = output(sh`if [[ -e /etc/ufw/ufw.conf ]] && ufw status | grep -q '^Status: active'; then echo ufw
-elif [[ -e /usr/bin/firewall-cmd ]] && systemctl -q is-active firewalld; then echo firewalld; fi`);
+const firewall = light(
+  output(sh`if [[ -e /etc/ufw/ufw.conf ]] && ufw status | grep -q '^Status: active'; then echo ufw
+elif [[ -e /usr/bin/firewall-cmd ]] && systemctl -q is-active firewalld; then echo firewalld; fi`),
+);
 
 function opening(kind: string, target: Host, cluster: Cluster): string {
   const sources = [

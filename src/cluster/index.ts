@@ -14,7 +14,7 @@ export { type EtcdMember, etcdMembers, hasQuorum, removeMember, saveSnapshot } f
 export { explainKubeadm, nodeFaults } from "./faults.js";
 export * from "./kubeadm-config.js";
 export * from "./kubelet-config.js";
-export { liveDrivers } from "./live-driver.js";
+export { liveCri, liveDrivers } from "./live-driver.js";
 export * from "./marker.js";
 export * from "./net.js";
 export * from "./objects.js";

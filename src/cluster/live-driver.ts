@@ -1,7 +1,7 @@
 import { sh } from "../core/script.js";
 import type { CgroupDriver } from "../core/spec.js";
 import type { Probe } from "../core/step.js";
-import { containerdSocket, criStatusScript, readCriStatus } from "./containerd/status.js";
+import { type CriStatus, containerdSocket, criStatusScript, readCriStatus } from "./containerd/status.js";
 import { criTools } from "./live/cri.js";
 import {
   configuredKubeletDriver,
@@ -55,4 +55,10 @@ export const liveDrivers: Probe<LiveDrivers> = {
   script: sh`${recordTools}; ${criTools}; ${kubeletTools}; scan; ${runningKubeletScript}; ${podCgroupsScript}
 socket=${containerdSocket}; ${criStatusScript}`,
   parse: ({ stdout }) => readLiveDrivers(readRecords(stdout)),
+};
+
+/** As `criStatus`, from the same script as `liveDrivers`, so that a run which asks both pays for one call. */
+export const liveCri: Probe<CriStatus | undefined> = {
+  script: liveDrivers.script,
+  parse: ({ stdout }) => readCriStatus(readRecords(stdout)),
 };

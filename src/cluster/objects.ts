@@ -1,6 +1,7 @@
 // Probes for Kubernetes objects. They run on a control plane: use them as `on(cluster.lead, nodes)`.
 import { probe } from "../core/decide.js";
 import { lines, type Script, sh } from "../core/script.js";
+import type { Result } from "../core/shell.js";
 import type { Taint } from "../core/spec.js";
 import type { Probe } from "../core/step.js";
 import { apiFunctions } from "./api.js";
@@ -72,7 +73,49 @@ export function orExplain(call: Script): Script {
   return sh`said=$(${call} 2>&1) || { echo "error: $(printf %s "$said" | grep -oP '"message": ?"\K(\\.|[^"])*' | head -n 1 || printf %s "$said")"; exit 1; }`;
 }
 
-export const nodes: Probe<KubeNode[] | undefined> = apiList("/api/v1/nodes");
+const overviewPaths = {
+  ready: "readyz",
+  nodes: "api/v1/nodes",
+  dns: "apis/apps/v1/namespaces/kube-system/deployments/coredns",
+  dnsService: "api/v1/namespaces/kube-system/services/kube-dns",
+  proxy: "apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
+};
+
+/** What every run asks, over one connection: starting curl costs more than all the answers. */
+const overview = lines(
+  apiFunctions,
+  sh`api ${`/{${Object.values(overviewPaths).join(",")}}?pretty=false`} --no-globoff --no-fail-with-body --fail-early -w '\t%{http_code}\t'`,
+);
+
+/** `status` is 0 where the server did not answer. */
+function answerOf({ stdout }: Result, name: keyof typeof overviewPaths): { status: number; body: string } {
+  const [parts, at] = [stdout.split(/\t(\d{3})\t/), Object.keys(overviewPaths).indexOf(name) * 2];
+  return { status: Number(parts[at + 1] ?? 0), body: parts[at] ?? "" };
+}
+
+/** Undefined when the API does not answer. */
+export const nodes: Probe<KubeNode[] | undefined> = probe(
+  overview,
+  (result) => parseObject<{ items?: KubeNode[] }>(answerOf(result, "nodes").body)?.items,
+);
+
+/** Why this control plane's API server is not ready; undefined when it is. */
+export const apiTrouble: Probe<string | undefined> = probe(overview, (result) => {
+  const { status, body } = answerOf(result, "ready");
+  return status === 200 ? undefined : (/^\[-\].*/m.exec(body)?.[0] ?? (body || result.stderr).trim().split("\n")[0]);
+});
+
+export interface Workload {
+  /** 404 when it is not there. */
+  code?: number;
+  spec?: { replicas?: number };
+  status?: { readyReplicas?: number };
+}
+
+/** CoreDNS, its Service and kube-proxy. */
+export const addonObjects: Probe<(Workload | undefined)[]> = probe(overview, (result) =>
+  (["dns", "dnsService", "proxy"] as const).map((name) => parseObject<Workload>(answerOf(result, name).body)),
+);
 
 export const nodeNamed = (all: KubeNode[] | undefined, name: string): KubeNode | undefined =>
   all?.find(({ metadata }) => metadata.name === name);

@@ -40,6 +40,11 @@ export function outputLines(script: Script): Probe<string[]> {
   return probe(script, ({ stdout }) => stdout.split("\n").filter((line) => line.trim() !== ""));
 }
 
+/** See `Probe.light`. */
+export function light<T>(asked: Probe<T>): Probe<T> {
+  return { ...asked, light: true };
+}
+
 /** Asks another host. */
 export function on<T>(host: { name: string }, asked: Probe<T>): Probe<T> {
   return { ...asked, host: host.name };

@@ -8,6 +8,8 @@ export interface Probe<T> {
   parse(result: Result): T;
   /** The inventory name of the host to ask; the step's own by default. */
   host?: string;
+  /** The script neither exits nor changes its shell, so it can share one with others and spare a fork. */
+  light?: boolean;
 }
 
 export type Probes<Found> = { [K in keyof Found]: Probe<Found[K]> };

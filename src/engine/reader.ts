@@ -1,14 +1,35 @@
+import { randomUUID } from "node:crypto";
 import { KubebedError } from "../core/problem.js";
-import type { Script } from "../core/script.js";
+import { lines, sh } from "../core/script.js";
 import type { Result, Shell } from "../core/shell.js";
 import type { Probe, Probes } from "../core/step.js";
 
 const probeSeconds = 120;
 
 interface Batch {
-  scripts: Script[];
+  probes: Probe<unknown>[];
   positions: Map<string, number>;
   results: Promise<Result[]>;
+}
+
+/** One request. Most probes only read a file, and a fork costs more than that, so the light ones share a script. */
+async function ask(shell: Shell, probes: Probe<unknown>[]): Promise<Result[]> {
+  const mark = randomUUID();
+  const shared = probes
+    .filter(({ light }) => light)
+    .map(
+      ({ script }) => sh`{ ${script}
+}; printf '%s%d%s' ${mark} $? ${mark}`,
+    );
+  const own = probes.filter(({ light }) => !light).map(({ script }) => script);
+  const results = await shell.request(shared.length > 0 ? [...own, lines(shared)] : own, probeSeconds);
+  const parts = results[own.length]?.stdout.split(mark) ?? [];
+  let [nextOwn, nextPart] = [0, 0];
+  return probes.map(({ light }) => {
+    if (!light) return results[nextOwn++] ?? { code: 124, stdout: "", stderr: "" };
+    const [stdout = "", code = "124"] = [parts[nextPart++], parts[nextPart++]];
+    return { code: Number(code), stdout, stderr: "" };
+  });
 }
 
 /** Answers probes. All that are asked in one turn of the event loop travel in one request a host, duplicates merged. */
@@ -38,7 +59,7 @@ export class Reader {
 
   private async answer(host: string, name: string, probe: Probe<unknown>): Promise<unknown> {
     const batch = this.batches.get(host) ?? this.open(host);
-    const position = batch.positions.get(probe.script.text) ?? batch.scripts.push(probe.script) - 1;
+    const position = batch.positions.get(probe.script.text) ?? batch.probes.push(probe) - 1;
     batch.positions.set(probe.script.text, position);
     const result = (await batch.results)[position];
     // Silence must never be read as "absent": a step would then build over what is there.
@@ -58,12 +79,12 @@ export class Reader {
 
   private open(host: string): Batch {
     const shell = this.shell(host);
-    const scripts: Script[] = [];
+    const probes: Probe<unknown>[] = [];
     const results = new Promise(setImmediate).then(() => {
       this.batches.delete(host);
-      return shell.request(scripts, probeSeconds);
+      return ask(shell, probes);
     });
-    const batch = { scripts, positions: new Map<string, number>(), results };
+    const batch = { probes, positions: new Map<string, number>(), results };
     this.batches.set(host, batch);
     return batch;
   }

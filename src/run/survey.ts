@@ -4,7 +4,7 @@ import { adminConf } from "../cluster/api.js";
 import { facts } from "../cluster/facts.js";
 import { type EraseOrder, eraseOrderPath, nodeState, parseRecord } from "../cluster/marker.js";
 import { apiPort, type Surveyed } from "../cluster/topology.js";
-import { succeeds } from "../core/decide.js";
+import { light, succeeds } from "../core/decide.js";
 import { sh } from "../core/script.js";
 import type { Reader } from "../engine/reader.js";
 import { fileText } from "../steps/write.js";
@@ -23,9 +23,7 @@ const probes = {
   state: nodeState,
   order: fileText(eraseOrderPath),
   admin: fileText(adminConf),
-  serving: succeeds(
-    sh`[[ -e ${adminConf} ]] && grep -qs ${`:${apiPort.toString(16).toUpperCase()} 0*:0000 0A`} /proc/net/tcp6 /proc/net/tcp`,
-  ),
+  serving: light(succeeds(sh`[[ -e ${adminConf} ]] && : </dev/tcp/127.0.0.1/${apiPort}`)),
 };
 
 const digest = (text: string): string => createHash("sha256").update(text).digest("hex");

@@ -1,5 +1,5 @@
 import { withProxy } from "../cluster/proxy.js";
-import { ok, output, outputLines, probe, step } from "../core/decide.js";
+import { light, ok, output, outputLines, probe, step } from "../core/decide.js";
 import type { Cluster, Host } from "../core/host.js";
 import { lines, type Script, sh } from "../core/script.js";
 import type { Probe, Step } from "../core/step.js";
@@ -16,10 +16,13 @@ interface PackageManager {
 }
 
 const lockHolder = (files: string[]): Probe<string> =>
-  output(sh`inodes=" $(stat -c %i ${files} 2>/dev/null | tr '\n' ' ')"
-while read -r _ _ _ _ pid file _; do
-  if [[ $inodes == *" \${file##*:} "* && -e /proc/$pid ]]; then echo "$(</proc/$pid/comm) (process $pid)"; break; fi
-done </proc/locks`);
+  light(
+    output(sh`while read -r _ kind _ _ pid _; do
+  [[ $kind == POSIX ]] && for open in /proc/$pid/fd/*; do for file in ${files}; do
+    [[ $open -ef $file ]] && { read -r name </proc/$pid/comm; echo "$name (process $pid)"; break 3; }
+  done; done
+done </proc/locks`),
+  );
 
 const apt: PackageManager = {
   missing: (names) =>
@@ -35,7 +38,8 @@ const apt: PackageManager = {
     }),
   // A packaged file is older than dpkg's list of it. Only a package that breaks this rule is worth hashing.
   damaged: (names) =>
-    outputLines(sh`for name in ${names}; do
+    light(
+      outputLines(sh`for name in ${names}; do
   list=/var/lib/dpkg/info/$name.list
   [[ -f $list ]] || continue
   mapfile -t paths <"$list"
@@ -46,6 +50,7 @@ const apt: PackageManager = {
     break
   done
 done`),
+    ),
   busy: lockHolder(["/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock"]),
   install: (missing, damaged) =>
     lines(

@@ -1,4 +1,4 @@
-import { fail, ok, output, probe, step } from "../core/decide.js";
+import { fail, light, ok, output, probe, step } from "../core/decide.js";
 import { lines, type Script, sh, type Word } from "../core/script.js";
 import type { Probe, Step } from "../core/step.js";
 import type { FileStep } from "./file.js";
@@ -30,19 +30,21 @@ const unitOf = (name: string): string =>
 /** Where systemd records, at each start, what the service started with. */
 export const stampPath = (name: string): string => `/run/kubebed/stamps/${unitOf(name)}`;
 
+/** Every node has these two, and starting systemctl costs more than a second unit does. */
+const askedTogether = ["containerd.service", "kubelet.service"];
+
 export function unitState(name: string): Probe<UnitState> {
-  return probe(
-    sh`systemctl show -p LoadState,ActiveState,UnitFileState,NeedDaemonReload -- ${unitOf(name)}`,
-    ({ stdout }) => {
-      const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(stdout)?.[1] ?? "";
-      return {
-        loaded: value("LoadState") !== "not-found",
-        active: value("ActiveState"),
-        enabled: value("UnitFileState"),
-        outdated: value("NeedDaemonReload") === "yes",
-      };
-    },
-  );
+  const units = askedTogether.includes(unitOf(name)) ? askedTogether : [unitOf(name)];
+  return probe(sh`systemctl show -p LoadState,ActiveState,UnitFileState,NeedDaemonReload -- ${units}`, ({ stdout }) => {
+    const own = stdout.split("\n\n")[units.indexOf(unitOf(name))] ?? "";
+    const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(own)?.[1] ?? "";
+    return {
+      loaded: value("LoadState") !== "not-found",
+      active: value("ActiveState"),
+      enabled: value("UnitFileState"),
+      outdated: value("NeedDaemonReload") === "yes",
+    };
+  });
 }
 
 const isFileStep = (watched: FileStep | Word): watched is FileStep => typeof watched === "object" && "paths" in watched;
@@ -51,7 +53,7 @@ function fingerprint(unit: string, { restartOn = [], binaries = [] }: ServiceOpt
   const watched = restartOn.map((item) => (isFileStep(item) ? item.paths : item));
   const own = `/etc/systemd/system/${unit}`;
   return lines(
-    sh`LC_ALL=C; cksum -- ${own} ${`${own}.d/`}*.conf ${watched} 2>/dev/null`,
+    sh`cksum -- ${own} ${`${own}.d/`}*.conf ${watched} 2>/dev/null`,
     binaries.length > 0 && sh`stat -Lc '%n %s %.Y' -- ${binaries} 2>/dev/null`,
     sh`true`,
   );
@@ -88,7 +90,7 @@ export function service(name: string, options: ServiceOptions = {}): Step {
       path: scriptPath,
       before: script,
       after: `${
-        sh`mkdir -p /run/kubebed/stamps
+        sh`export LC_ALL=C; mkdir -p /run/kubebed/stamps
 {
 ${current}
 } >${stampPath(unit)}`.text
@@ -103,7 +105,7 @@ ${current}
       script: fileText(scriptPath),
       dropIn: fileText(dropInPath),
       stamp: fileText(stampPath(unit)),
-      wanted: output(stamped ? current : sh`:`),
+      wanted: light(output(stamped ? current : sh`:`)),
     },
     decide({ found, script, dropIn, stamp, wanted }) {
       const atBoot = found.enabled.startsWith("enabled");
@@ -114,7 +116,7 @@ ${current}
       const edits = stamped ? stampFiles(script, dropIn).filter(differs) : [];
       const enable = ["", "disabled", "masked", "masked-runtime", "enabled-runtime"].includes(found.enabled);
       const running = found.active === "active";
-      const stale = stamped && (edits.length > 0 || stamp?.trim() !== wanted);
+      const stale = stamped && (edits.some(({ path }) => path === dropInPath) || stamp?.trim() !== wanted);
       const restart = state === "running" && (!running || stale);
       // One that runs is judged by its stamp. One that another program will start must be read again first.
       const reload = found.outdated && !running;

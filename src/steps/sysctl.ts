@@ -1,4 +1,4 @@
-import { blocked, ok, outputLines, step } from "../core/decide.js";
+import { blocked, light, ok, outputLines, step } from "../core/decide.js";
 import type { Host } from "../core/host.js";
 import { lines, sh } from "../core/script.js";
 import type { Step } from "../core/step.js";
@@ -52,8 +52,10 @@ export function sysctl(
     ...placed(`sysctl:${name}`, options),
     probes: {
       saved: fileText(path),
-      live: outputLines(
-        sh`for file in ${entries.map(({ file }) => file)}; do value=absent; IFS= read -rd '' value <"$file"; echo "=\${value//$'\n'}"; done`,
+      live: light(
+        outputLines(
+          sh`for file in ${entries.map(({ file }) => file)}; do value=absent; IFS= read -rd '' value <"$file"; echo "=\${value//$'\n'}"; done`,
+        ),
       ),
       assignments: outputLines(
         sh`grep -snHE '^\s*-?[a-z][^=]*=' /etc/sysctl.conf /etc/ufw/sysctl.conf {/etc,/run,/usr/local/lib,/usr/lib}/sysctl.d/*.conf`,

@@ -1,5 +1,5 @@
 // Reading and replacing files on a host: the parts that file steps are made of.
-import { probe } from "../core/decide.js";
+import { light, probe } from "../core/decide.js";
 import { diffOf } from "../core/diff.js";
 import { lines, type Script, sh } from "../core/script.js";
 import type { Change, Probe } from "../core/step.js";
@@ -21,9 +21,9 @@ export interface Edit extends FileOptions {
 /** A file's text, or undefined. */
 export function fileText(path: string): Probe<string | undefined> {
   // Builtins only, since a run reads dozens of files. `read` succeeds only when it meets a NUL, as a power cut leaves.
-  const script = sh`[[ -f ${path} ]] || exit 1
+  const script = sh`[[ -f ${path} ]] &&
 if IFS= read -rd '' text <${path}; then cat -- ${path}; else printf %s "$text"; fi`;
-  return probe(script, ({ code, stdout }) => (code === 0 ? stdout : undefined));
+  return light(probe(script, ({ code, stdout }) => (code === 0 ? stdout : undefined)));
 }
 
 /** Prints the new text. A kept line that was not UTF-8 is copied from the old file, so that its bytes stay. */
