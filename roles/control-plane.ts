@@ -150,3 +150,27 @@ export function addons(cluster: Cluster): Step {
     },
   });
 }
+
+const survivesLoss = (cluster: Cluster): boolean =>
+  cluster.hosts.filter((host) => host.controlPlane).length + cluster.absentControlPlanes.length > 1;
+
+/** Both CoreDNS pods would start on the first node that is Ready, and the cluster would lose its DNS with that node. */
+export function spreadDns(cluster: Cluster, after: Ref[]): Step {
+  const required = "requiredDuringSchedulingIgnoredDuringExecution";
+  const rule = { labelSelector: { matchLabels: { "k8s-app": "kube-dns" } }, topologyKey: "kubernetes.io/hostname" };
+  const patch = { spec: { template: { spec: { affinity: { podAntiAffinity: { [required]: [rule] } } } } } };
+  const script = lines(
+    kube.apiFunctions,
+    kube.orExplain(kube.apiSend("PATCH", "/apis/apps/v1/namespaces/kube-system/deployments/coredns", patch)),
+  );
+  return step({
+    id: "dns.spread",
+    after,
+    probes: { found: kube.addonObjects },
+    decide({ found: [dns] }) {
+      const pods = dns?.spec?.template?.spec;
+      if (!survivesLoss(cluster) || !pods || pods.affinity?.podAntiAffinity?.[required]) return ok;
+      return { kind: "change", summary: "keep the CoreDNS pods on different nodes", script };
+    },
+  });
+}

@@ -21,6 +21,7 @@ import {
 import { recordSettings } from "./kubelet.js";
 import { wipeNode } from "./lifecycle/wipe.js";
 import { erased, faults, isLead } from "./refs.js";
+import { rulesScript } from "./routing.js";
 
 export function kubeadmFiles(host: Host, cluster: Cluster): Step {
   const { init, join, patches } = kube.kubeadmPaths;
@@ -81,7 +82,8 @@ export function runKubeadm(
     watch: faults(host, cluster),
     explain: kube.explainKubeadm,
     script: lines(
-      again && wipeNode(cluster),
+      // The wipe takes the packet rules too, which an earlier step of this run has put in place.
+      again && lines(wipeNode(cluster), sh`[[ ! -e ${rulesScript} ]] || . ${rulesScript}`),
       kube.writeRecord(kube.markerPath, kube.markerFor(host, cluster, operation, "started")),
       recordSettings(host, cluster),
       // Without this folder a worker's kubelet complains every second.

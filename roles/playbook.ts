@@ -4,10 +4,11 @@ import { addonNetwork } from "./addon.js";
 import { binaries } from "./binaries.js";
 import { bridgeNetwork, rivalNetworks } from "./bridge.js";
 import { containerdInstall, containerdRunning } from "./containerd.js";
-import { addons, apiAnswers, controlPlane } from "./control-plane.js";
+import { addons, apiAnswers, controlPlane, spreadDns } from "./control-plane.js";
 import { kubeletRunning, kubeletUnit } from "./kubelet.js";
 import { eraseAndLeave } from "./lifecycle/erase.js";
 import { removals } from "./lifecycle/records.js";
+import { names } from "./names.js";
 import { node, ready } from "./node.js";
 import { os } from "./os.js";
 import { identity } from "./preflight/identity.js";
@@ -34,7 +35,7 @@ const api: Role = (host, cluster) => {
   if (!host.controlPlane) return [];
   return [
     apiAnswers(host, cluster, [{ id: "kubeadm.files" }, { id: "driver.live" }]),
-    ...(isLead(host, cluster) ? [addons(cluster)] : []),
+    ...(isLead(host, cluster) ? [addons(cluster), spreadDns(cluster, [{ id: "kubeadm.addons" }])] : []),
   ];
 };
 
@@ -49,6 +50,7 @@ function upSteps(host: Host, cluster: Cluster, choices: UpChoices): Step[] {
     binaries,
     containerdInstall,
     os,
+    names,
     kubeletUnit,
     containerdRunning,
     () => (cluster.cni.kind === "bridge" ? [packetRules(host, cluster)] : []),

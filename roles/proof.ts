@@ -18,6 +18,7 @@ import {
 } from "kubebed";
 import { awaitNode, unready } from "./node.js";
 import { faults, isLead } from "./refs.js";
+import { hasServices, trials } from "./trials.js";
 
 /** Holds a format version and the id of the run that proved this host. Every change removes it first. */
 const provenPath = `${kube.stateFolder}/proven`;
@@ -142,12 +143,19 @@ function dnsRuns(cluster: Cluster, after: Ref[]): Step {
     probes: { found: kube.addonObjects, nodes: kube.nodes, events },
     decide({ found: [dns], nodes, events }) {
       const networked = cluster.cni.kind !== "none" || nodes?.every((node) => kube.readiness(node)?.status === "True");
-      if (dns?.status?.readyReplicas || !networked || !hasServices(cluster)) return ok;
+      const usable = nodes?.filter(
+        (node) =>
+          node.metadata.labels?.[kube.controlPlaneTaint.key] !== undefined &&
+          !node.spec.unschedulable &&
+          kube.readiness(node)?.status === "True",
+      );
+      const needed = Math.min((usable?.length ?? 0) > 1 ? 2 : 1, dns?.spec?.replicas || 1);
+      if ((dns?.status?.readyReplicas ?? 0) >= needed || !networked || !hasServices(cluster)) return ok;
       const said = events?.findLast(({ involvedObject }) => involvedObject.name.startsWith("coredns-"))?.message;
       const otherwise = {
         code: "dns-down",
         what: "The cluster's DNS does not come up.",
-        cause: said ?? "no CoreDNS pod is ready.",
+        cause: said ?? "too few CoreDNS pods are ready.",
         next: "kubebed logs ./kubebed-logs",
       };
       return {
@@ -159,37 +167,6 @@ function dnsRuns(cluster: Cluster, after: Ref[]): Step {
       };
     },
   });
-}
-
-/** Without kube-proxy, only an add-on can serve Services. */
-export const hasServices = (cluster: Cluster): boolean =>
-  cluster.kubeProxyMode !== "none" || cluster.cni.kind !== "bridge";
-
-const hex = (bytes: number[], prefix = ""): string =>
-  bytes.map((byte) => prefix + byte.toString(16).padStart(2, "0")).join("");
-
-/** What to try from inside a pod's network, with bash alone: a description, and a script that must succeed. */
-function trials(cluster: Cluster, peer: Host, peerIps: string[]): [string, Script][] {
-  // A refusal has travelled there and back, which is all that a pod with no open port can show.
-  const list = peerIps.map((address): [string, Script] => [
-    `the pod at ${address} on ${peer.name}`,
-    sh`{ : <${`/dev/tcp/${address}/9`}; } 2>&1 | grep -q refused`,
-  ]);
-  if (!hasServices(cluster)) return list;
-  const range = cluster.serviceCidrs[0] ?? "";
-  const [api, dns] = [kube.nthAddress(range, 1), kube.nthAddress(range, 10)];
-  const name = `kubernetes.default.svc.${cluster.dnsDomain}`
-    .split(".")
-    .flatMap((label) => [label.length, ...[...label].map((letter) => letter.charCodeAt(0))]);
-  const query = [0x6b, 0x62, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, ...name, 0, 0, kube.familyOf(range) === 6 ? 28 : 1, 0, 1];
-  // bash would cut the datagram at each byte that is a newline, so dd sends it.
-  const ask = sh`exec 3<>${`/dev/udp/${dns}/53`} && printf ${hex(query, "\\x")} | dd bs=512 iflag=fullblock status=none >&3 &&
-[[ $(dd bs=512 count=1 status=none <&3 | od -An -v -tx1 | tr -d ' \n') == *${hex(kube.nthBytes(range, 1))} ]]`;
-  return [
-    ...list,
-    [`the Service kubernetes at ${api}:443`, sh`: <${`/dev/tcp/${api}/443`}`],
-    [`the cluster's DNS at ${dns}`, ask],
-  ];
 }
 
 function traffic(host: Host, cluster: Cluster, peer: Host, after: Ref[]): Step {

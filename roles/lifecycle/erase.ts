@@ -1,4 +1,4 @@
-import { type Cluster, fileText, type Host, kube, lines, ok, output, type Step, sh, step } from "kubebed";
+import { type Cluster, fileText, type Host, kube, lines, ok, output, outputLines, type Step, sh, step } from "kubebed";
 import { setAside } from "../bridge.js";
 import { cniConfDir } from "../containerd.js";
 import { removeRouting, rulesScript } from "../routing.js";
@@ -12,6 +12,17 @@ const leftovers =
   [[ -e $path && $path != /etc/kubernetes/cloud*.conf ]] && { echo "$path"; exit; }
 done
 iptables -w -t nat -S KUBE-SERVICES &>/dev/null && echo "kube-proxy's rules"`);
+
+/** `path:subnet` for each range that a CNI file hands out. */
+const networks = outputLines(sh`grep -soHP '"subnet"\s*:\s*"\K[\da-f.:]+/\d+' ${cniConfDir}/*.{conf,conflist,json}`);
+
+/** Whoever built the cluster may have named its network file anything, but it gives addresses from the pod range. */
+function podNetworks(found: string[], cluster: Cluster): string[] {
+  const pairs = found.map((line) => /^(.*?\.(?:conf|conflist|json)):(.*)\/\d+$/.exec(line) ?? []);
+  return pairs.flatMap(([, path = "", address = ""]) =>
+    kube.isAddress(address) && cluster.podCidrs.some((range) => kube.contains(range, address)) ? [path] : [],
+  );
+}
 
 /**
  * Every host takes the order before any is erased. A run that is killed later leaves it, and the next `up` or `reset`
@@ -37,7 +48,7 @@ fi`;
     id: "erase.node",
     after: [ordered],
     behind: cluster.hosts.filter(({ erasing }) => erasing).map(({ name }) => ({ id: ordered.id, host: name })),
-    probes: { order: fileText(kube.eraseOrderPath) },
+    probes: { order: fileText(kube.eraseOrderPath), networks },
     decide: (found) =>
       found.order === undefined
         ? ok
@@ -47,7 +58,12 @@ fi`;
             script: lines(
               removeRouting,
               wipeNode(cluster),
-              sh`rm -rf /etc/kubebed/{kubeadm-*.yaml,patches,manifests}
+              sh`for path in ${podNetworks(found.networks, cluster)}; do
+  [[ -e $path ]] || continue
+  name=$(grep -m 1 -oP '"name"\s*:\s*"\K\w[\w.-]*' "$path" | head -n 1) && rm -rf "/var/lib/cni/networks/\${name:?}"
+  rm "$path"
+done
+rm -rf /etc/kubebed/{kubeadm-*.yaml,patches,manifests}
 for path in ${cniConfDir}/*${setAside}; do [[ ! -e $path ]] || mv -f "$path" "\${path%.*}"; done
 for path in /etc/hosts /etc/cloud/templates/hosts.*.tmpl; do
   if grep -qsF ${` ${kube.sharedApiName} `} "$path"; then text=$(grep -avF ${` ${kube.sharedApiName} `} "$path"); printf '%s\n' "$text" >"$path"; fi

@@ -1,5 +1,5 @@
 import { type Cluster, fileText, kube, ok, type Step, step } from "kubebed";
-import { apiName } from "../os.js";
+import { apiName } from "../names.js";
 import { routes } from "../routing.js";
 import { drain } from "./drain.js";
 import { erase } from "./erase.js";

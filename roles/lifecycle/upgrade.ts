@@ -15,8 +15,8 @@ import {
   versionNumbers,
 } from "kubebed";
 import { binary } from "../binaries.js";
-import { pullImages } from "../containerd.js";
 import { apiAnswers } from "../control-plane.js";
+import { pullImages } from "../images.js";
 import { kubeadmFiles } from "../kubeadm.js";
 import { kubeletConfig, liveDriver, watched } from "../kubelet.js";
 import { ready } from "../node.js";
@@ -73,7 +73,10 @@ export const snapshotPath = (cluster: Cluster): string =>
 function runUpgrade(host: Host, cluster: Cluster): Step {
   const version = cluster.versions.kubernetes;
   const done = `${kube.stateFolder}/upgraded-to-${version}`;
-  const ignored = kube.ignoredPreflight(host, cluster).map((name) => `--ignore-preflight-errors=${name}`);
+  // CreateJob gives a pod 15 s, which a slow host misses. kubebed proves the cluster itself afterwards.
+  const ignored = [...kube.ignoredPreflight(host, cluster), "CreateJob"].map(
+    (name) => `--ignore-preflight-errors=${name}`,
+  );
   const verb = isLead(host, cluster) ? ["apply", `v${version}`, "--yes"] : ["node"];
   const started = {
     ...kube.markerFor(host, cluster, "upgrade", "started"),

@@ -10,6 +10,8 @@ export const hostPort = (address: string, port: number): string =>
 /** The host part of `host:port`, without brackets. */
 export const hostOf = (endpoint: string): string => endpoint.replace(/:\d+$/, "").replace(/^\[|\]$/g, "");
 
+export const isAddress = (text: string): boolean => ipaddr.isValid(text);
+
 export const prefixOf = (range: string): number => ipaddr.parseCIDR(range)[1];
 
 /** The spelling that `ip` prints. */

@@ -108,7 +108,7 @@ export const apiTrouble: Probe<string | undefined> = probe(overview, (result) =>
 export interface Workload {
   /** 404 when it is not there. */
   code?: number;
-  spec?: { replicas?: number };
+  spec?: { replicas?: number; template?: { spec: { affinity?: { podAntiAffinity?: Record<string, unknown> } } } };
   status?: { readyReplicas?: number };
 }
 

@@ -38,7 +38,11 @@ export function start(cwd, args, program = [process.execPath, cli]) {
       look();
       ended.then(() => resolve(false));
     });
-  return { child, ended, sees };
+  const reaches = async (pattern) => {
+    if (!(await sees(pattern)))
+      throw new Error(`kubebed ${args.join(" ")} ended before ${pattern}:\n${text.stdout}${text.stderr}`);
+  };
+  return { child, ended, sees, reaches };
 }
 
 export const stepsWith = (outcome, status) =>

@@ -122,7 +122,7 @@ describe("migrate", () => {
     await bed.onAll("rm -r /var/lib/kubebed");
     expect(errors(await bed.json("up"))[0]).toMatchObject({ code: "foreign-cluster" });
     const killed = bed.start("migrate", "--to", "cgroupfs");
-    expect(await killed.sees(/\[cp1\] migrate\.switch/)).toBe(true);
+    await killed.reaches(/\[cp1\] migrate\.switch/);
     await new Promise((resolve) => setTimeout(resolve, 500));
     killed.child.kill("SIGKILL");
     await bed.must("migrate", "--to", "cgroupfs");

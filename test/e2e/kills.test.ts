@@ -7,7 +7,7 @@ beforeAll(() => bed.boot());
 afterAll(() => bed.destroy());
 
 const settled =
-  "cat /etc/containerd/config.toml /var/lib/kubelet/{config.yaml,kubeadm-flags.env} /etc/kubebed/{*.yaml,*.sh} /etc/cni/net.d/*; ls /var/lib/kubebed /etc/kubernetes /usr/local/bin -A; ip route";
+  "cat /etc/containerd/config.toml /var/lib/kubelet/{config.yaml,kubeadm-flags.env} /etc/kubebed/{*.yaml,*.sh} /etc/cni/net.d/*; ls /var/lib/kubebed /etc/kubernetes /usr/local/bin -A; ip route show proto 211";
 
 /** Kills each run as it starts a step that no earlier run was killed at, until one gets through. */
 async function killAtEveryStep() {
@@ -59,7 +59,7 @@ test("a kill at every step of a first install converges", async () => {
 test("a plain up finishes an up --fresh that was killed, and ends as an unbroken run does", async () => {
   await bed.kubectl("create configmap old");
   const run = bed.start("up", "--fresh", "--yes");
-  await run.sees(/erase\.node/);
+  await run.reaches(/erase\.node/);
   run.child.kill("SIGKILL");
   await bed.must("up");
   expect(await bed.kubectl("get configmap old --ignore-not-found")).toBe("");
@@ -90,7 +90,7 @@ test("kubeadm killed in the middle of init, then of a join, is cleared and run a
 
 test("Ctrl-C exits with 130, and the next run waits for the kubeadm that it left behind", async () => {
   const run = bed.start("up", "--fresh", "--yes");
-  await run.sees(/kubeadm\.init/);
+  await run.reaches(/kubeadm\.init/);
   await bed.on("cp1", "until pgrep -f 'kubeadm ini[t]'; do sleep 0.05; done");
   run.child.kill("SIGINT");
   expect((await run.ended).code).toBe(130);

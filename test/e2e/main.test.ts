@@ -197,7 +197,7 @@ describe("plain up", () => {
   });
 
   test.each([
-    ["pod_cidr=10.99.0.0/16", "setting-fixed", "up --fresh"],
+    ["pod_cidr=10.200.0.0/16", "setting-fixed", "up --fresh"],
     ["kube_proxy_mode=nftables", "setting-fixed", "up --fresh"],
     ["kubernetes_version=1.35.8", "needs-upgrade", "upgrade"],
     ["cgroup_driver=cgroupfs", "needs-migration", "migrate"],
@@ -233,7 +233,7 @@ describe("starting over", () => {
 
   test("up --fresh gives an empty cluster and downloads nothing, while a second run stops or waits", async () => {
     const first = bed.start("up", "--fresh", "--yes", "--json");
-    await first.sees(/erase\.node/);
+    await first.reaches(/erase\.node/);
     const waiting = bed.json("up", "--wait-lock", "300", "-i", "ssh.json", "--state", "elsewhere");
     const refused = await bed.json("up");
     expect(refused).toMatchObject({
@@ -250,7 +250,7 @@ describe("starting over", () => {
   test("reset removes all of the cluster and nothing else", async () => {
     await bed.on(
       "w1",
-      "iptables -N OTHER; iptables -A FORWARD -j OTHER; echo {} >/etc/cni/net.d/87-podman.conflist; echo x >/etc/kubernetes/audit.yaml",
+      "iptables -N OTHER; iptables -A FORWARD -j OTHER; echo {} >/etc/cni/net.d/87-podman.conflist; cp /etc/cni/net.d/{00-kubebed,10-mine}.conflist; echo x >/etc/kubernetes/audit.yaml",
     );
     await bed.must("reset", "--yes");
     const left =

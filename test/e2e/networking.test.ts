@@ -15,7 +15,8 @@ async function rebuild(variables) {
 }
 
 const podRanges = () => bed.kubectl("get node w1 -o jsonpath={.spec.podCIDRs[*]}");
-const proxyMode = () => bed.on("w1", "curl -s http://127.0.0.1:10249/proxyMode");
+const proxyMode = () =>
+  bed.on("w1", "curl -s http://127.0.0.1:10249/proxyMode || curl -sg http://[::1]:10249/proxyMode");
 
 test("dual stack with nftables, feature gates and a kubeadm patch", async () => {
   const patch = { metadata: { annotations: { patched: "yes" } } };

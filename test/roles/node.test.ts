@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import { bridgeNetwork } from "../../roles/bridge.js";
 import { addons } from "../../roles/control-plane.js";
 import { kubeletConfig, liveDriver } from "../../roles/kubelet.js";
+import { names } from "../../roles/names.js";
 import { node, ready } from "../../roles/node.js";
 import { os } from "../../roles/os.js";
 import { clusterOf, hostOf, nodeOf, stepOf, verdict } from "../fixtures.js";
@@ -114,7 +115,10 @@ test.each([
 
 describe("the operating system", () => {
   const decided = (id, found, facts = {}) =>
-    stepOf(os({ ...w1, facts: { ...w1.facts, ...facts } }, cluster), `os.${id}`).decide(found);
+    stepOf(
+      [os, names].flatMap((role) => role({ ...w1, facts: { ...w1.facts, ...facts } }, cluster)),
+      `os.${id}`,
+    ).decide(found);
 
   test.each([
     ["swap", { fstab: "#/swap.img none swap sw 0 0\n", masked: "yes" }, {}, "ok"],

@@ -70,6 +70,20 @@ function podFailures(failures: LogLine[]): Sign[] {
     };
     signs.push({ problem, patience: 0 });
   }
+  const lacking =
+    /OCI runtime create failed.*(fork\/exec|executable file not found)|failed to find plugin|no runtime for/;
+  const sandboxes = matching(failures, /CreatePodSandbox/).filter(
+    ({ text }) => systemPod.test(text) && lacking.test(text),
+  );
+  for (const { text } of sandboxes.slice(-1)) {
+    const problem = {
+      code: "pod-cannot-start",
+      what: "containerd lacks a program that it needs to start pods.",
+      cause: decisive(text.slice(text.search(lacking))),
+      next: "Install that program, or correct the runtime handler in containerd's config, and run kubebed up.",
+    };
+    signs.push({ problem, patience: 10 });
+  }
   const unstartable = matching(failures, /RunContainerError|InvalidImageName/).filter(
     ({ text }) => systemPod.test(text) && /exec format|executable file not found|InvalidImageName/.test(text),
   );
