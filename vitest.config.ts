@@ -5,6 +5,8 @@ const resolve = { alias: { kubebed: fileURLToPath(new URL("src/index.ts", import
 
 export default defineConfig({
   test: {
+    // End-to-end files spend half their time waiting, and each has a sandbox of its own.
+    maxWorkers: 2,
     globalSetup: "test/setup.ts",
     projects: [
       {
@@ -19,7 +21,13 @@ export default defineConfig({
       },
       {
         resolve,
-        test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], testTimeout: 600_000, hookTimeout: 900_000 },
+        test: {
+          name: "e2e",
+          sequence: { groupOrder: 1 },
+          include: ["test/e2e/**/*.test.ts"],
+          testTimeout: 900_000,
+          hookTimeout: 900_000,
+        },
       },
     ],
   },

@@ -52,7 +52,7 @@ OOMScoreAdjust=-999
 WantedBy=multi-user.target
 `;
 
-function config(host: Host, cluster: Cluster): Step {
+export function containerdConfig(host: Host, cluster: Cluster): Step {
   const known = kube.pauseImage(cluster);
   const { user, canLowerOomScore } = host.facts;
   return step({
@@ -202,7 +202,7 @@ function confirmed(host: Host, cluster: Cluster, after: Ref[]): Step {
 /** Packages install beside the steps that follow. */
 export const containerdInstall: Role = (host, cluster) => {
   const source = host.containerdSource;
-  const configured = config(host, cluster);
+  const configured = containerdConfig(host, cluster);
   // For `distro` they follow the config, so that the daemon's first start already uses the right driver.
   const behind = [source === "distro" ? configured : { id: "packages.curl" }];
   const wanted = packages(host, cluster, kube.packageNames(host, cluster, host.family), {
@@ -214,6 +214,14 @@ export const containerdInstall: Role = (host, cluster) => {
   return [...before, configured, wanted, unit(host, cluster)];
 };
 
+export function containerdService(after: Ref[]): Step {
+  const watched = {
+    restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
+    binaries: [sh`/usr{,/local}/bin/containerd`],
+  };
+  return service("containerd", { ...watched, id: "containerd.service", after });
+}
+
 export const containerdRunning: Role = (host, cluster) => {
   const source = host.containerdSource;
   const programs = {
@@ -221,12 +229,7 @@ export const containerdRunning: Role = (host, cluster) => {
     distro: ["containerd.archives", "packages"],
     existing: [],
   }[source];
-  const running = service("containerd", {
-    id: "containerd.service",
-    after: ["containerd.config", "containerd.unit", ...programs].map((id) => ({ id })),
-    restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
-    binaries: [sh`/usr{,/local}/bin/containerd`],
-  });
+  const running = containerdService(["containerd.config", "containerd.unit", ...programs].map((id) => ({ id })));
   const answering = confirmed(host, cluster, [running]);
   return [
     ...(source === "distro" ? [pluginLinks([{ id: "packages" }])] : []),

@@ -15,6 +15,7 @@ import {
   versionNumbers,
 } from "kubebed";
 import { binary } from "../binaries.js";
+import { containerdConfig, containerdService } from "../containerd.js";
 import { apiAnswers } from "../control-plane.js";
 import { pullImages } from "../images.js";
 import { kubeadmFiles } from "../kubeadm.js";
@@ -128,7 +129,10 @@ function upgradeSteps(host: Host, cluster: Cluster): Step[] {
   const upgraded = runUpgrade(host, cluster);
   const drained = drain(host.nodeName, cluster);
   const configured = kubeletConfig(host, cluster, [upgraded]);
-  const running = service("kubelet", { ...watched, id: "kubelet.service", after: [configured, ...downloads] });
+  // The new pause image needs a restart of containerd, which is safest while the node is drained.
+  const pause = containerdConfig(host, cluster);
+  const runtime = containerdService([pause]);
+  const running = service("kubelet", { ...watched, id: "kubelet.service", after: [configured, runtime, ...downloads] });
   return [
     ...membership(true)(host, cluster),
     check("upgrade.allowed", refusal(host, cluster)),
@@ -145,6 +149,8 @@ function upgradeSteps(host: Host, cluster: Cluster): Step[] {
     upgraded,
     drained,
     ...downloads,
+    pause,
+    runtime,
     configured,
     running,
     liveDriver(host, cluster, [running]),

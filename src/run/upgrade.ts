@@ -31,7 +31,7 @@ export function upgrade(options: Options & { dryRun?: boolean }): Promise<Outcom
       const rolled = await run.execute(lanes);
       if (dryRun) return planned(rolled, "kubebed upgrade", options);
       if (!rolled.ok) return rolled;
-      // The rest of the new version, such as the pause image, and the proof, are what `up` does.
+      // Whatever else the inventory asks for, and the proof, are what `up` does.
       const outcome = combined(rolled, await converge(await run.again(), roles));
       if (!outcome.ok) return outcome;
       const kubeconfig = await writeKubeconfig(project, run, true);

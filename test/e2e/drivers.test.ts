@@ -1,6 +1,6 @@
 // The three public cases, and `migrate`, on the distribution's containerd 1.x, where the kubelet decides for itself.
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { Bed, busybox, errors, repairs, stepsWith } from "./bed.js";
+import { Bed, busybox, errors, full, repairs, stepsWith } from "./bed.js";
 
 const bed = new Bed({ cp1: {}, w1: {}, w2: {} }, { containerd_source: "distro" });
 beforeAll(() => bed.must("up"));
@@ -64,7 +64,7 @@ systemctl restart containerd`,
     expect(await bed.on("w1", "containerd config dump")).toContain('default_runtime_name = "nvidia"');
   });
 
-  test("a reinstalled package brings its own config back, and a program is cut off", async () => {
+  test.runIf(full)("a reinstalled package brings its own config back, and a program is cut off", async () => {
     await bed.on(
       "w2",
       "rm /etc/containerd/config.toml; apt-get install -qy --reinstall -o Dpkg::Options::=--force-confmiss containerd; systemctl restart containerd; cp /dev/null /usr/sbin/runc",

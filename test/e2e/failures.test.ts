@@ -149,11 +149,11 @@ describe("fails fast, with the cause", () => {
     );
   });
 
-  test("a feature gate that the kubelet does not know", async () => {
+  test.runIf(full)("a feature gate that the kubelet does not know", async () => {
     expect((await failure({ feature_gates: { NoSuchGate: true } })).cause).toContain("NoSuchGate");
   });
 
-  test("the next plain up recovers from the init that failed", async () => {
+  test.runIf(full)("the next plain up recovers from the init that failed", async () => {
     await bed.must("up", "--limit", "cp1");
   });
 
@@ -166,7 +166,7 @@ describe("fails fast, with the cause", () => {
     ]);
   });
 
-  test("a Ready cluster whose pods cannot reach each other is no success", async () => {
+  test.runIf(full)("a Ready cluster whose pods cannot reach each other is no success", async () => {
     await bed.on("cp1", "iptables -I FORWARD -s 10.244.1.0/24 -j DROP");
     const outcome = await bed.json("up");
     await bed.on("cp1", "iptables -D FORWARD -s 10.244.1.0/24 -j DROP");

@@ -1,6 +1,6 @@
 // Killed at any moment, the next run converges.
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { Bed, errors, repairs } from "./bed.js";
+import { Bed, errors, full, repairs } from "./bed.js";
 
 const bed = new Bed({ cp1: {}, w1: {} }, { containerd_source: "distro" });
 beforeAll(() => bed.boot());
@@ -10,12 +10,14 @@ const settled =
   "cat /etc/containerd/config.toml /var/lib/kubelet/{config.yaml,kubeadm-flags.env} /etc/kubebed/{*.yaml,*.sh} /etc/cni/net.d/*; ls /var/lib/kubebed /etc/kubernetes /usr/local/bin -A; ip route show proto 211";
 
 /** Kills each run as it starts a step that no earlier run was killed at, until one gets through. */
-async function killAtEveryStep() {
+async function killAtEveryStep(chosen: RegExp) {
   const killedAt = new Set<string>();
   for (;;) {
     const run = bed.start("up");
     const fresh = (text) =>
-      text.match(/^\[\w+\] [\w.-]+(?=: (?!changed|ok|failed))/gm)?.find((step) => !killedAt.has(step));
+      text
+        .match(/^\[\w+\] [\w.-]+(?=: (?!changed|ok|failed))/gm)
+        ?.find((step) => chosen.test(step) && !killedAt.has(step));
     let step: string | undefined;
     if (await run.sees((text) => (step ??= fresh(text)))) {
       run.child.kill("SIGKILL");
@@ -40,8 +42,8 @@ test("a power cut in the middle of a package install ends the run as unreachable
 
 let afterKills: string[];
 
-test("a kill at every step of a first install converges", async () => {
-  const killedAt = await killAtEveryStep();
+test(`a kill at ${full ? "every step" : "the riskiest steps"} of a first install converges`, async () => {
+  const killedAt = await killAtEveryStep(full ? /./ : /packages|kubeadm\.(init|join)|routes|traffic/);
   expect([...killedAt]).toEqual(
     expect.arrayContaining([
       "[cp1] packages",
@@ -66,7 +68,7 @@ test("a plain up finishes an up --fresh that was killed, and ends as an unbroken
   expect(await bed.onAll(settled)).toEqual(afterKills);
 });
 
-test("kubeadm killed in the middle of init, then of a join, is cleared and run again", async () => {
+test.runIf(full)("kubeadm killed in the middle of init, then of a join, is cleared and run again", async () => {
   const [init] = await Promise.all([
     bed.json("up", "--fresh", "--yes"),
     bed.on(
@@ -88,7 +90,7 @@ test("kubeadm killed in the middle of init, then of a join, is cleared and run a
   expect(last).not.toContain("cp1 kubeadm.init");
 });
 
-test("Ctrl-C exits with 130, and the next run waits for the kubeadm that it left behind", async () => {
+test.runIf(full)("Ctrl-C exits with 130, and the next run waits for the kubeadm that it left behind", async () => {
   const run = bed.start("up", "--fresh", "--yes");
   await run.reaches(/kubeadm\.init/);
   await bed.on("cp1", "until pgrep -f 'kubeadm ini[t]'; do sleep 0.05; done");

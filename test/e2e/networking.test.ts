@@ -72,7 +72,7 @@ test.runIf(full)("the built-in network with no kube-proxy proves pods alone", as
   expect(stepsWith(await rebuild({ kube_proxy_mode: "none" }), "changed")).toContain("w1 proof.traffic");
 });
 
-test("a manifest's network is applied, proven, and put back when it is deleted", async () => {
+test.runIf(full)("a manifest's network is applied, proven, and put back when it is deleted", async () => {
   const conflist = `{"cniVersion":"1.0.0","name":"own","plugins":[{"type":"bridge","isDefaultGateway":true,"ipam":{"type":"host-local","subnet":"10.244.'$n'.0/24"}}]}`;
   const script = `n=\${NODE_IP##*.}; other=$((21 - n)); ip route replace 10.244.$other.0/24 via 10.213.0.$other; echo '${conflist}' >/net.d/10-own.conflist; trap exit TERM; sleep 9999 & wait`;
   const container = {

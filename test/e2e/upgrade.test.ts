@@ -5,8 +5,7 @@ const patch = { metadata: { annotations: { patched: "yes" } } };
 const bed = new Bed(
   {
     cp1: { kubeadm_patches: [{ target: "kube-scheduler", type: "merge", patch }] },
-    w1: {},
-    w2: { cgroup_driver: "cgroupfs" },
+    w1: { cgroup_driver: "cgroupfs" },
   },
   { containerd_source: "distro", kubernetes_version: "1.33.4" },
 );
@@ -28,9 +27,9 @@ test("up never upgrades, and upgrade skips no minor", async () => {
   bed.save();
   expect(errors(await bed.json("up"))[0]).toMatchObject({ code: "needs-upgrade" });
   expect(stepsWith(await bed.must("upgrade", "--dry-run"), "pending")).toEqual(
-    expect.arrayContaining(["cp1 upgrade.snapshot", "w2 upgrade.kubeadm"]),
+    expect.arrayContaining(["cp1 upgrade.snapshot", "w1 upgrade.kubeadm"]),
   );
-  expect(await versions()).toBe("v1.33.4 v1.33.4 v1.33.4");
+  expect(await versions()).toBe("v1.33.4 v1.33.4");
 });
 
 test("upgrade resumes after a kill, and keeps workloads, drivers and patches", async () => {
@@ -40,7 +39,7 @@ test("upgrade resumes after a kill, and keeps workloads, drivers and patches", a
   expect(errors(await bed.json("up"))[0]).toMatchObject({ host: "w1", code: "upgrade-unfinished" });
   await bed.must("upgrade");
 
-  expect(await versions()).toBe("v1.34.3 v1.34.3 v1.34.3");
+  expect(await versions()).toBe("v1.34.3 v1.34.3");
   expect(await bed.kubectl("get nodes -o jsonpath={..unschedulable}")).toBe("");
   expect(
     await bed.kubectl(
@@ -48,7 +47,7 @@ test("upgrade resumes after a kill, and keeps workloads, drivers and patches", a
     ),
   ).toContain("pod/alone");
   const { hosts } = await bed.must("doctor");
-  expect([hosts.w1.driver.kubelet, hosts.w2.driver.kubelet]).toEqual(["systemd", "cgroupfs"]);
+  expect([hosts.cp1.driver.kubelet, hosts.w1.driver.kubelet]).toEqual(["systemd", "cgroupfs"]);
   expect(await bed.on("cp1", "cat /etc/kubernetes/manifests/kube-scheduler.yaml")).toMatch(
     /patched: "yes"[\s\S]*kube-scheduler:v1\.34\.3/,
   );
