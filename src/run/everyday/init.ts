@@ -31,7 +31,7 @@ export async function init(options: Options & { provider?: ClusterSpec["provider
     return refusal(file, cause, "Name another file: kubebed init PATH");
   }
   const onlyThisFile = { ...options, inventory: [file], extraVars: [], limit: undefined };
-  return runCommand({ name: "init" }, onlyThisFile, async ({ inventory: { directory }, spec }) => {
+  return runCommand({ name: "init", loose: true }, onlyThisFile, async ({ inventory: { directory }, spec }) => {
     const lock = existsSync(join(directory, lockFileName))
       ? undefined
       : await writeLock(directory, spec.name, { versions: spec.versions, checksums: {}, hosts: {} });
