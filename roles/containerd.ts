@@ -214,12 +214,21 @@ export const containerdInstall: Role = (host, cluster) => {
   return [...before, configured, wanted, unit(host, cluster)];
 };
 
+/**
+ * A starting containerd sometimes takes a live sandbox for a leaked one and kills it. The kubelet would stop that pod's
+ * containers half a minute later, when the run has moved on. Stopped now, the pod is back before anything relies on it.
+ */
+const stopBrokenPods = sh`${kube.criFunctions}
+for id in $(journalctl -q -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID containerd)" | grep -oP 'leaked shim process" id=\K\w+' || true); do
+  cri_call RuntimeService/StopPodSandbox 30 "$id" >/dev/null || true
+done`;
+
 export function containerdService(after: Ref[]): Step {
   const watched = {
     restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
     binaries: [sh`/usr{,/local}/bin/containerd`],
   };
-  return service("containerd", { ...watched, id: "containerd.service", after });
+  return service("containerd", { ...watched, id: "containerd.service", after, afterStart: stopBrokenPods });
 }
 
 export const containerdRunning: Role = (host, cluster) => {

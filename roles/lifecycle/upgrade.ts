@@ -7,6 +7,7 @@ import {
   kube,
   lines,
   ok,
+  on,
   type Problem,
   type Step,
   service,
@@ -104,6 +105,24 @@ touch ${done}`,
   };
 }
 
+/** The node before this one may have restarted the API server. */
+function clusterAnswers({ lead }: Cluster): Step {
+  return step({
+    id: "upgrade.api",
+    probes: { trouble: on(lead, kube.apiTrouble) },
+    decide({ trouble }) {
+      if (trouble === undefined) return ok;
+      const otherwise = {
+        code: "api-down",
+        what: `The API server on ${lead.name} is not ready.`,
+        cause: trouble,
+        next: "kubebed doctor",
+      };
+      return { kind: "wait", summary: "the API server to be ready", timeoutSeconds: 300, otherwise };
+    },
+  });
+}
+
 function finish(host: Host, cluster: Cluster): Step {
   const version = cluster.versions.kubernetes;
   return step({
@@ -146,6 +165,7 @@ function upgradeSteps(host: Host, cluster: Cluster): Step[] {
       : []),
     binary(host, cluster, "kubeadm"),
     kubeadmFiles(host, cluster),
+    clusterAnswers(cluster),
     upgraded,
     drained,
     ...downloads,

@@ -12,6 +12,8 @@ export interface ServiceOptions extends Placement {
   restartOn?: (FileStep | Word)[];
   /** Large files, judged by size and time instead of content. */
   binaries?: Word[];
+  /** Runs after a start or a restart, in the same script. */
+  afterStart?: Script;
 }
 
 export interface UnitState {
@@ -130,7 +132,7 @@ ${current}
           found.enabled.startsWith("masked") && sh`systemctl unmask -- ${unit}; systemctl unmask --runtime -- ${unit}`,
           enable && sh`systemctl enable --no-reload -- ${unit}`,
           sh`systemctl daemon-reload`,
-          restart && restartUnit(unit),
+          restart && lines(restartUnit(unit), options.afterStart),
         ),
       };
     },
