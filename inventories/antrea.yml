@@ -11,6 +11,7 @@
 all:
   vars:
     provider: vagrant
+    vagrant_box_url: https://cloud-images.ubuntu.com/jammy/current/jammy-server-cloudimg-amd64-vagrant.box
     cluster_name: antrea
     machine_cpus: 2
     machine_memory: 2048

@@ -6,6 +6,7 @@ import {
   fileText,
   type Host,
   kube,
+  light,
   lines,
   ok,
   outputLines,
@@ -17,6 +18,7 @@ import {
   sh,
   stampPath,
   step,
+  succeeds,
 } from "kubebed";
 import { keepsSwap } from "./os.js";
 import { faults, joined } from "./refs.js";
@@ -147,12 +149,16 @@ export function liveDriver(host: Host, cluster: Cluster, after: Ref[]): Step {
   return step({
     id: "driver.live",
     after,
-    probes: { live: kube.liveDrivers },
-    decide({ live }) {
-      if (!live.kubelet || !live.runtime) {
+    // A kubelet in a crash loop is a process now and then, but never gets as far as to listen.
+    probes: {
+      live: kube.liveDrivers,
+      listening: light(succeeds(sh`: </dev/tcp/127.0.0.1/${Number(host.kubeletConfig.healthzPort ?? 10248)}`)),
+    },
+    decide({ live, listening }) {
+      if (!live.kubelet || !live.runtime || !listening) {
         const otherwise = {
           code: "node-down",
-          what: `The ${live.kubelet ? "runtime" : "kubelet"} does not stay up on ${host.name}.`,
+          what: `The ${live.runtime ? "kubelet" : "runtime"} does not stay up on ${host.name}.`,
           cause: "its service was started, but no such process answers.",
           next,
         };
@@ -185,6 +191,11 @@ export function liveDriver(host: Host, cluster: Cluster, after: Ref[]): Step {
 export const kubeletRunning: Role = (host, cluster) => {
   const configured = kubeletConfig(host, cluster, [joined(host, cluster)]);
   const inputs = ["download.kubelet", "kubelet.flags", "kubelet.enabled", "containerd.service"].map((id) => ({ id }));
-  const running = service("kubelet", { ...watched, id: "kubelet.service", after: [configured, ...inputs] });
+  const running = service("kubelet", {
+    ...watched,
+    id: "kubelet.service",
+    after: [configured, ...inputs],
+    watch: faults(host, cluster),
+  });
   return [configured, running, liveDriver(host, cluster, [running])];
 };

@@ -24,7 +24,7 @@ import { kubeletConfig, liveDriver, watched } from "../kubelet.js";
 import { ready } from "../node.js";
 import { membership } from "../preflight/membership.js";
 import { unproving } from "../proof.js";
-import { isLead } from "../refs.js";
+import { faults, isLead } from "../refs.js";
 import { drain, uncordon } from "./drain.js";
 import { oneAtATime } from "./rolling.js";
 
@@ -151,7 +151,12 @@ function upgradeSteps(host: Host, cluster: Cluster): Step[] {
   // The new pause image needs a restart of containerd, which is safest while the node is drained.
   const pause = containerdConfig(host, cluster);
   const runtime = containerdService([pause]);
-  const running = service("kubelet", { ...watched, id: "kubelet.service", after: [configured, runtime, ...downloads] });
+  const running = service("kubelet", {
+    ...watched,
+    id: "kubelet.service",
+    after: [configured, runtime, ...downloads],
+    watch: faults(host, cluster),
+  });
   return [
     ...membership(true)(host, cluster),
     check("upgrade.allowed", refusal(host, cluster)),

@@ -1,6 +1,6 @@
 import { fail, light, ok, output, probe, step } from "../core/decide.js";
 import { lines, type Script, sh, type Word } from "../core/script.js";
-import type { Probe, Step } from "../core/step.js";
+import type { Probe, Step, Watch } from "../core/step.js";
 import type { FileStep } from "./file.js";
 import { type Placement, placed } from "./options.js";
 import { differs, type Edit, editDiff, editScript, fileText } from "./write.js";
@@ -14,6 +14,8 @@ export interface ServiceOptions extends Placement {
   binaries?: Word[];
   /** Runs after a start or a restart, in the same script. */
   afterStart?: Script;
+  /** Names the cause while it keeps exiting. */
+  watch?: Watch;
 }
 
 export interface UnitState {
@@ -119,6 +121,16 @@ ${current}
       const enable = ["", "disabled", "masked", "masked-runtime", "enabled-runtime"].includes(found.enabled);
       const running = found.active === "active";
       const stale = stamped && (edits.some(({ path }) => path === dropInPath) || stamp?.trim() !== wanted);
+      // systemd is already starting it, or starting it again, with the present files. Another restart would tell nothing.
+      if (state === "running" && found.active === "activating" && !stale && !enable && edits.length === 0) {
+        const otherwise = {
+          code: "service-failed",
+          what: `${unit} does not stay up.`,
+          cause: "it exits after each start, or never ends its start.",
+          next: `On that host: sudo journalctl -u ${unit} -n 30`,
+        };
+        return { kind: "wait", summary: `${name} to start`, timeoutSeconds: 120, otherwise, watch: options.watch };
+      }
       const restart = state === "running" && (!running || stale);
       // One that runs is judged by its stamp. One that another program will start must be read again first.
       const reload = found.outdated && !running;

@@ -76,6 +76,14 @@ systemctl restart containerd`,
   });
 });
 
+test("a bad kubelet flag on a running node is named, though its Node still looks Ready", async () => {
+  await bed.on("w1", "echo KUBELET_EXTRA_ARGS=--no-such-flag >/etc/default/kubelet; systemctl restart kubelet");
+  const outcome = await bed.json("up", "--no-verify");
+  await bed.on("w1", "rm /etc/default/kubelet");
+  expect(errors(outcome)).toMatchObject([{ host: "w1", cause: expect.stringContaining("--no-such-flag") }]);
+  await bed.must("up");
+});
+
 describe("migrate", () => {
   test("moves one node, and up is blocked until the inventory agrees", async () => {
     await bed.kubectl(

@@ -77,7 +77,9 @@ test.each([
   ["cgroupfs", "cgroupfs", "cgroupfs", "cgroup-mismatch"],
   ["systemd", "systemd", "cgroupfs", "change"],
 ])("a systemd node with kubelet %s, runtime %s and pods %s: %s", (kubelet, runtime, pods, expected) => {
-  expect(verdict(liveDriver(w1, cluster, []).decide({ live: { kubelet, runtime, pods } }))).toBe(expected);
+  const decided = (listening) =>
+    verdict(liveDriver(w1, cluster, []).decide({ live: { kubelet, runtime, pods }, listening }));
+  expect([decided(true), decided(false)]).toEqual([expected, "wait"]);
 });
 
 describe("the kubelet's config", () => {
