@@ -85,7 +85,10 @@ export function containerdConfig(host: Host, cluster: Cluster): Step {
         ...change,
         script: lines(
           forget,
-          edits.map(({ path }) => saveOriginal(path)),
+          // Beside an imported file, a copy could be imported too.
+          edits.map(({ path }) =>
+            path === found.path ? saveOriginal(path) : saveOriginal(path, `/etc/kubebed/originals${path}`),
+          ),
           change.script,
         ),
       };

@@ -87,7 +87,7 @@ done`;
       if (!taken) return ok;
       const [, port, pid, program] = taken;
       return blocked({
-        code: "port-taken",
+        code: "port-in-use",
         what: `Port ${port} is taken on ${host.name}.`,
         cause: `${program} (process ${pid}) listens on it, and Kubernetes needs it.`,
         next: `Stop that program, then: kubebed up`,

@@ -59,8 +59,8 @@ if [[ -e $target ]]; then chown --reference="$target" "$target.kubebed-new"; fi`
 }
 
 /** Keeps the first version that kubebed met of a file that somebody else wrote. */
-export function saveOriginal(path: string): Script {
-  return sh`if [[ -e ${path} && ! -e ${`${path}.before-kubebed`} ]]; then cp -pL -- ${path} ${`${path}.before-kubebed`}; fi`;
+export function saveOriginal(path: string, copy = `${path}.before-kubebed`): Script {
+  return sh`if [[ -e ${path} && ! -e ${copy} ]]; then mkdir -p -- "$(dirname -- ${copy})"; cp -pL -- ${path} ${copy}; fi`;
 }
 
 export function differs({ before, after }: Edit): boolean {

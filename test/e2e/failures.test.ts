@@ -32,7 +32,7 @@ describe("stops before any change", () => {
   const listen =
     "systemd-run -q --unit squatter python3 -m http.server 6443; until : </dev/tcp/127.0.0.1/6443; do sleep 0.1; done 2>/dev/null";
   test.each([
-    ["a taken port", "cp1", listen, "systemctl stop squatter", /port-taken.*6443.*python/],
+    ["a taken port", "cp1", listen, "systemctl stop squatter", /port-in-use.*6443.*python/],
     [
       "a full disk",
       "w1",
