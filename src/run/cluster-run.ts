@@ -31,6 +31,8 @@ export interface RunSetup extends Purpose {
   optional?(host: HostSpec): boolean;
   /** Where to save the hosts' logs after a failure. */
   log?: RunLog;
+  /** Work for the time that the hosts take to answer their first request. */
+  meanwhile?(): Promise<unknown>;
 }
 
 export interface ClusterRun {
@@ -113,6 +115,7 @@ export async function withCluster(
     const [first, surveyed] = await Promise.all([
       setup.dryRun || lockHosts(project, connections, holderName(setup.command, runId)),
       look(setup.erase ?? []),
+      new Promise(setImmediate).then(setup.meanwhile),
     ]);
     const outcome = await use(runOf(first ? surveyed : await look(setup.erase ?? [])));
     if (outcome.failure !== "failed" || !setup.log) return outcome;

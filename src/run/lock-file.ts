@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { containerdVersion } from "../cluster/containerd/index.js";
 import { downloadNames } from "../cluster/downloads.js";
 import type { Outcome } from "../core/events.js";
-import { KubebedError, type Problem } from "../core/problem.js";
+import type { Problem } from "../core/problem.js";
 import { hostChanges, type Lock, type LockedHost, writeLock } from "../settings/lockfile.js";
 import { installed } from "../steps/download.js";
 import { type ClusterRun, withCluster } from "./cluster-run.js";
@@ -37,16 +37,6 @@ export async function lockDrift(project: Project, run: ClusterRun): Promise<Prob
   const { hosts } = await observe(run, lock);
   for (const [name, host] of Object.entries(hosts)) if (lock.hosts[name]?.runtime === "none") host.runtime = "none";
   return [...changes, ...hostChanges(lock, hosts)];
-}
-
-export function requireLock(project: Project): void {
-  if (Object.keys(project.locked?.lock.hosts ?? {}).length > 0) return;
-  throw new KubebedError("input", {
-    code: "no-lock-file",
-    what: "--frozen needs a lock file.",
-    cause: `${project.inventory.directory} has no kubebed.lock that records this cluster's hosts.`,
-    next: "kubebed up --lock",
-  });
 }
 
 /** With `replace`, records all that it sees. Without, it only fills in what the lock file did not know yet. */

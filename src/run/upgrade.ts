@@ -3,10 +3,11 @@ import type { Outcome } from "../core/events.js";
 import { KubebedError } from "../core/problem.js";
 import { combined, withCluster } from "./cluster-run.js";
 import { runCommand } from "./command.js";
+import { converge } from "./converge.js";
 import { recordLock } from "./lock-file.js";
 import type { Options } from "./options.js";
 import { writeKubeconfig } from "./outputs.js";
-import { converge, rolesOf } from "./up.js";
+import { rolesOf } from "./up.js";
 import { namesOf, planned, useIt } from "./words.js";
 
 export function upgrade(options: Options & { dryRun?: boolean }): Promise<Outcome> {

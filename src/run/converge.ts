@@ -1,0 +1,82 @@
+// The part of `up` and `plan` that needs the roles, YAML and TOML. It is loaded while the hosts answer their first request.
+import { upPlaybook } from "../../roles/playbook.js";
+import type { Outcome } from "../core/events.js";
+import type { Cluster } from "../core/host.js";
+import { KubebedError } from "../core/problem.js";
+import type { Machines } from "../core/provider.js";
+import type { ClusterRun } from "./cluster-run.js";
+import { lockDrift, recordLock } from "./lock-file.js";
+import { writeKubeconfig, writeSshConfig } from "./outputs.js";
+import type { Project } from "./project.js";
+import type { UpOptions } from "./up.js";
+import type { UserRoles } from "./user-roles.js";
+import { counted, useIt } from "./words.js";
+
+export function converge(run: ClusterRun, roles: UserRoles, verify = true): Promise<Outcome> {
+  return run.execute(upPlaybook(run.cluster, { verify, eraseOrder: run.survey.eraseOrder, ...roles }));
+}
+
+/** Gives what it reported, so that a second look, after the changes, can leave that out. */
+async function checkLock(project: Project, run: ClusterRun, options: UpOptions, told?: string[]): Promise<string[]> {
+  const drift = options.lock
+    ? []
+    : (await lockDrift(project, run)).filter(({ what, cause }) => !told?.includes(what + cause));
+  if (options.frozen && drift.length > 0)
+    throw new KubebedError(
+      told ? "failed" : "blocked",
+      drift.map((problem) => ({ ...problem, severity: "error" })),
+    );
+  drift.forEach(project.warn);
+  return drift.map(({ what, cause }) => what + cause);
+}
+
+function summary(cluster: Cluster, outcome: Outcome, verify: boolean): string {
+  const drivers = [...new Set(cluster.hosts.map(({ cgroupDriver }) => cgroupDriver))].join(" and ");
+  const nodes = `${counted(cluster.selected.length, "node")} on Kubernetes ${cluster.versions.kubernetes}, cgroup driver ${drivers}`;
+  if (outcome.changed === 0) return `Nothing to change: ${nodes}.`;
+  const proven = Object.values(outcome.hosts).some(({ steps }) =>
+    steps.some(({ id, status }) => id === "proof.traffic" && status === "changed"),
+  );
+  if (proven) return `The cluster works: ${nodes}.`;
+  return verify || cluster.cni.kind === "none"
+    ? `The cluster is up, with no pod network to prove: ${nodes}.`
+    : `The nodes are Ready, but not proven: ${nodes}.`;
+}
+
+export async function bringUp(
+  project: Project,
+  run: ClusterRun,
+  options: UpOptions,
+  roles: UserRoles,
+  machines: Machines,
+): Promise<Outcome> {
+  const { verify = true, frozen } = options;
+  const told = await checkLock(project, run, options);
+  const [outcome, sshConfig] = await Promise.all([
+    converge(run, roles, verify),
+    writeSshConfig(project, machines, run.connections),
+  ]);
+  if (!outcome.ok) return { ...outcome, outputs: { sshConfig } };
+  const changed = outcome.changed > 0;
+  const kubeconfig = await writeKubeconfig(project, run, changed);
+  // Only now does a bare host show which runtime its distribution gave it.
+  if (changed) await checkLock(project, run, options, told);
+  const incomplete = project.locked && !frozen && (changed || Object.keys(project.locked.lock.hosts).length === 0);
+  const lock = options.lock || incomplete ? await recordLock(project, run, options.lock ?? false) : undefined;
+  return {
+    ...outcome,
+    outputs: { kubeconfig, sshConfig, lock },
+    summary: summary(run.cluster, outcome, verify),
+    next: useIt(kubeconfig),
+  };
+}
+
+export async function foresee(
+  project: Project,
+  run: ClusterRun,
+  options: UpOptions,
+  roles: UserRoles,
+): Promise<Outcome> {
+  await checkLock(project, run, options);
+  return converge(run, roles);
+}
