@@ -6,7 +6,8 @@ import { filled, wholeNumber } from "./flags.js";
 
 async function mirrorAnswer(outcome: MirrorOutcome): Promise<Answer> {
   if (!outcome.variables) return { outcome };
-  const { stringify } = await import("yaml");
+  // Bundled, a CommonJS package that is imported late has only its default export.
+  const { stringify } = (await import("yaml")).default;
   const apt = outcome.aptSource ? `# For the hosts' /etc/apt/sources.list:\n#   ${outcome.aptSource}\n` : "";
   return { outcome, text: `# For group_vars/all.yml, or a file for -e @FILE:\n${stringify(outcome.variables)}${apt}` };
 }

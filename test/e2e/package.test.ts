@@ -76,6 +76,9 @@ test("from a tarball, the API builds a cluster with the manual's role, which is 
   expect(await json(folder, "up")).toMatchObject({ ok: true, changed: 0 });
   expect(await json(folder, "role", "motd-role.ts")).toMatchObject({ ok: true, changed: 0 });
 
+  const mirrored = await inside(folder)`node_modules/.bin/kubebed mirror --no-serve --dir mirror`;
+  expect(mirrored.stdout).toMatch(/^kubernetes_download_url: http:\/\/127\.0\.0\.1:\d+/m);
+
   await inside(folder)`node --input-type=module -e ${'import { destroy } from "kubebed"; await destroy();'}`;
   expect((await json(folder, "status")).hosts.cp1.machine).toBe("absent");
 });
