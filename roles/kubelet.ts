@@ -102,14 +102,13 @@ type Applied = { version: 1; settings: kube.Settings };
 export const recordSettings = (host: Host, cluster: Cluster) =>
   kube.writeRecord(appliedPath, { version: 1, settings: kube.kubeletSettings(host, cluster) });
 
+/** Equal for settings that differ only in the order of their keys, or in maps that are empty. */
 function sorted(value: unknown): string {
-  return JSON.stringify(value, (_, item) =>
-    item && typeof item === "object" && !Array.isArray(item)
-      ? Object.keys(item).length > 0
-        ? Object.fromEntries(Object.entries(item).sort())
-        : undefined
-      : item,
-  );
+  return JSON.stringify(value, (_, item) => {
+    if (!item || typeof item !== "object" || Array.isArray(item)) return item;
+    const entries = Object.entries(item);
+    return entries.length > 0 ? Object.fromEntries(entries.sort()) : undefined;
+  });
 }
 
 /** kubeadm owns this file, so only the keys that kubebed or the user set are held to their values. */

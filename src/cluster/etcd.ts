@@ -1,8 +1,8 @@
 // etcd through its JSON gateway, since neither the hosts nor kubeadm's images offer a shell with etcdctl.
+import { parseJson } from "../core/data.js";
 import { probe } from "../core/decide.js";
 import { lines, type Script, sh } from "../core/script.js";
 import type { Probe } from "../core/step.js";
-import { parseObject } from "./objects.js";
 
 /** `etcd_at URL [CURL_ARGUMENTS…]`, and `etcd PATH JSON [CURL_ARGUMENTS…]` for this host's own member. */
 export const etcdFunctions: Script = sh`
@@ -36,7 +36,7 @@ wait`,
     type Listed = {
       members: { ID: string; name?: string; peerURLs: string[]; clientURLs?: string[]; isLearner?: boolean }[];
     };
-    return (code === 0 ? parseObject<Listed>(list) : undefined)?.members.map((member) => ({
+    return (code === 0 ? parseJson<Listed>(list) : undefined)?.members.map((member) => ({
       id: member.ID,
       name: member.name ?? "",
       peerUrl: member.peerURLs[0] ?? "",

@@ -1,4 +1,5 @@
 import { parse, stringify } from "yaml";
+import { isMap } from "../core/data.js";
 import type { Cluster, Host } from "../core/host.js";
 import { atLeast } from "../core/version.js";
 
@@ -6,9 +7,6 @@ export type Settings = Record<string, unknown>;
 
 /** A link to, or a copy of, a resolv.conf that names no loopback address. */
 export const podResolvConf = "/etc/kubebed/resolv.conf";
-
-const isMap = (value: unknown): value is Settings =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** A JSON merge patch: maps merge, null removes and all else replaces. */
 export function merged(base: Settings, patch: Settings): Settings {

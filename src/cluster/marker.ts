@@ -1,4 +1,5 @@
 // What a host says about the node on it. The hosts hold the truth; the state folder holds only copies.
+import { parseJson } from "../core/data.js";
 import { probe } from "../core/decide.js";
 import type { Cluster, Host, Marker } from "../core/host.js";
 import { KubebedError } from "../core/problem.js";
@@ -25,12 +26,7 @@ export interface NodeState {
 
 /** Reads one of kubebed's JSON records on a host. A damaged one counts as absent; a newer one is refused. */
 export function parseRecord<T extends { version: 1 }>(text: string | undefined, path: string): T | undefined {
-  let record: { version?: unknown } | null;
-  try {
-    record = JSON.parse(text ?? "");
-  } catch {
-    return undefined;
-  }
+  const record = parseJson<{ version?: unknown } | null>(text);
   if (record?.version === 1) return record as T;
   if (typeof record?.version !== "number") return undefined;
   throw new KubebedError("blocked", {

@@ -1,4 +1,5 @@
 // Probes for Kubernetes objects. They run on a control plane: use them as `on(cluster.lead, nodes)`.
+import { parseJson } from "../core/data.js";
 import { probe } from "../core/decide.js";
 import { lines, type Script, sh } from "../core/script.js";
 import type { Result } from "../core/shell.js";
@@ -38,18 +39,10 @@ export interface KubeEvent {
   message: string;
 }
 
-export function parseObject<T>(text: string): T | undefined {
-  try {
-    return JSON.parse(text) as T;
-  } catch {
-    return undefined;
-  }
-}
-
 /** An object, or undefined when it is not there or the API does not answer. `guard` can spare the call. */
 export function apiObject<T>(path: string, guard: Script = sh`:`): Probe<T | undefined> {
   return probe(lines(apiFunctions, sh`${guard} && api ${path}`), ({ code, stdout }) =>
-    code === 0 ? parseObject<T>(stdout) : undefined,
+    code === 0 ? parseJson<T>(stdout) : undefined,
   );
 }
 
@@ -96,7 +89,7 @@ function answerOf({ stdout }: Result, name: keyof typeof overviewPaths): { statu
 /** Undefined when the API does not answer. */
 export const nodes: Probe<KubeNode[] | undefined> = probe(
   overview,
-  (result) => parseObject<{ items?: KubeNode[] }>(answerOf(result, "nodes").body)?.items,
+  (result) => parseJson<{ items?: KubeNode[] }>(answerOf(result, "nodes").body)?.items,
 );
 
 /** Why this control plane's API server is not ready; undefined when it is. */
@@ -114,7 +107,7 @@ export interface Workload {
 
 /** CoreDNS, its Service and kube-proxy. */
 export const addonObjects: Probe<(Workload | undefined)[]> = probe(overview, (result) =>
-  (["dns", "dnsService", "proxy"] as const).map((name) => parseObject<Workload>(answerOf(result, name).body)),
+  (["dns", "dnsService", "proxy"] as const).map((name) => parseJson<Workload>(answerOf(result, name).body)),
 );
 
 export const nodeNamed = (all: KubeNode[] | undefined, name: string): KubeNode | undefined =>

@@ -1,9 +1,10 @@
 import { readContainerdFiles } from "../cluster/containerd/files.js";
 import { readContainerd } from "../cluster/containerd/reading.js";
-import { parseJson, readCriStatus } from "../cluster/containerd/status.js";
+import { readCriStatus } from "../cluster/containerd/status.js";
 import { listAt, placeOfKey, readToml, textAt } from "../cluster/containerd/toml.js";
 import { type Evidence, evidenceOf } from "../cluster/live/kubelet.js";
 import { flagValue, flagValues, placeOf, type Records } from "../cluster/live/records.js";
+import { parseJson } from "../core/data.js";
 import type { Problem } from "../core/problem.js";
 import type { CgroupDriver } from "../core/spec.js";
 import { atLeast } from "../core/version.js";

@@ -1,11 +1,9 @@
 // INI files and `-e` give text where YAML gives types. This reads a value as the type that its schema asks for.
+
 import { createRequire } from "node:module";
+import { isMap } from "../core/data.js";
 import { Invalid } from "./findings.js";
 import type { Schema } from "./schema/types.js";
-
-export function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 export function mapValues<T, U>(map: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> {
   return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]));

@@ -1,7 +1,8 @@
 // What the user adds to a node's Kubernetes objects and configs: taints, patches and kubelet fields.
+import { isMap } from "../core/data.js";
 import type { InventoryHost } from "../core/inventory.js";
 import type { CgroupDriver, HostSpec, KubeadmPatch, Taint } from "../core/spec.js";
-import { isMap, parseData } from "./coerce.js";
+import { parseData } from "./coerce.js";
 import { type Findings, Invalid, quote, show, type Written } from "./findings.js";
 import { orDefault, type Reader } from "./reader.js";
 import { taintEffects, taintPattern } from "./schema/host.js";

@@ -1,10 +1,11 @@
 // kubebed.lock: what a cluster was built from, so that a later run uses the same and tells what moved.
+
 import { join } from "node:path";
+import { isMap } from "../core/data.js";
 import { KubebedError, type Problem } from "../core/problem.js";
 import type { ClusterSpec, Versions } from "../core/spec.js";
 import { minorOf } from "../core/version.js";
 import { readIfPresent, writeAtomic } from "../local/files.js";
-import { isMap } from "./coerce.js";
 import { fullVersion } from "./schema/types.js";
 import { versionSettingNames } from "./versions.js";
 

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
+import { isMap } from "../core/data.js";
 import { describeOrigin, type Inventory, type InventoryHost, type Variable } from "../core/inventory.js";
 import { KubebedError, type Problem } from "../core/problem.js";
-import { isMap } from "./coerce.js";
 import { render, type Scope } from "./jinja/render.js";
 import { asText, Lazy, omit, sizeOf, Undefined, Unresolvable } from "./jinja/values.js";
 import { spellings } from "./schema/index.js";

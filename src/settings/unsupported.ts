@@ -1,7 +1,8 @@
+import { isMap } from "../core/data.js";
 import type { InventoryHost } from "../core/inventory.js";
 import { KubebedError } from "../core/problem.js";
 import type { ClusterSpec, HostSpec } from "../core/spec.js";
-import { asBoolean, isMap } from "./coerce.js";
+import { asBoolean } from "./coerce.js";
 import { placeOf } from "./findings.js";
 import type { Reader } from "./reader.js";
 

@@ -1,3 +1,4 @@
+import { parseJson } from "../../core/data.js";
 import { sh } from "../../core/script.js";
 import type { CgroupDriver } from "../../core/spec.js";
 import type { Probe } from "../../core/step.js";
@@ -28,14 +29,6 @@ export const criStatusScript = sh`
 if [[ -S $socket ]] && ! cri cri-status "$socket" Status '\0\0\0\0\2\10\1' && type crictl &>/dev/null; then
   say crictl-info '' "$(timeout 8 crictl --runtime-endpoint "unix://$socket" info 2>/dev/null)"
 fi`;
-
-export function parseJson(text: string | undefined): unknown {
-  try {
-    return JSON.parse(text ?? "");
-  } catch {
-    return undefined;
-  }
-}
 
 function describe(config: unknown, networkReady: boolean): CriStatus | undefined {
   const runtimes = tableAt(config, ["containerd", "runtimes"]);

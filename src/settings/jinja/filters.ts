@@ -1,8 +1,10 @@
 // Ansible's filters, and those of Jinja that the library lacks or reads differently.
+
 import { homedir } from "node:os";
 import { basename, dirname } from "node:path";
 import { quote } from "shlex";
-import { asBoolean, isMap, parseData } from "../coerce.js";
+import { isMap } from "../../core/data.js";
+import { asBoolean, parseData } from "../coerce.js";
 import { asText, member, Undefined, Unresolvable } from "./values.js";
 
 function list(value: unknown): unknown[] {

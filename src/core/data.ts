@@ -1,0 +1,12 @@
+/** Undefined for text that is no JSON. The caller vouches for the type. */
+export function parseJson<T = unknown>(text: string | undefined): T | undefined {
+  try {
+    return JSON.parse(text ?? "");
+  } catch {
+    return undefined;
+  }
+}
+
+export function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
