@@ -1,5 +1,7 @@
 import ipaddr from "ipaddr.js";
 
+export { contains, overlaps, prefixOf } from "../core/range.js";
+
 export type Family = 4 | 6;
 
 export const familyOf = (addressOrRange: string): Family => (addressOrRange.includes(":") ? 6 : 4);
@@ -12,18 +14,8 @@ export const hostOf = (endpoint: string): string => endpoint.replace(/:\d+$/, ""
 
 export const isAddress = (text: string): boolean => ipaddr.isValid(text);
 
-export const prefixOf = (range: string): number => ipaddr.parseCIDR(range)[1];
-
 /** The spelling that `ip` prints. */
 export const normalAddress = (address: string): string => ipaddr.parse(address).toString();
-
-export function contains(range: string, address: string): boolean {
-  return familyOf(range) === familyOf(address) && ipaddr.parse(address).match(ipaddr.parseCIDR(range));
-}
-
-export function overlaps(a: string, b: string): boolean {
-  return contains(a, b.replace(/\/.*/, "")) || contains(b, a.replace(/\/.*/, ""));
-}
 
 /** The bytes of a range's nth address, for a small n. */
 export function nthBytes(range: string, n: number): number[] {

@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import type { InventoryHost } from "../core/inventory.js";
+import { prefixOf } from "../core/range.js";
 import type { ClusterSpec } from "../core/spec.js";
 import { Invalid, show } from "./findings.js";
 import type { Found, Reader } from "./reader.js";
@@ -14,18 +15,6 @@ export function familiesOf(ipFamily: ClusterSpec["ipFamily"]): Family[] {
 
 export function familyOf(addressOrRange: string): Family {
   return addressOrRange.includes(":") ? "v6" : "v4";
-}
-
-export function prefixOf(range: string): number {
-  return Number(range.split("/")[1]);
-}
-
-export function contains(range: string, address: string): boolean {
-  return familyOf(range) === familyOf(address) && ipaddr.parse(address).match(ipaddr.parseCIDR(range));
-}
-
-export function overlap(a: string, b: string): boolean {
-  return contains(a, b.split("/")[0] as string) || contains(b, a.split("/")[0] as string);
 }
 
 // ipaddr.js alone would take "10.1" and "010.0.0.1", which Kubernetes refuses or reads differently.

@@ -1,6 +1,7 @@
 import { describeOrigin, type InventoryHost } from "../core/inventory.js";
+import { contains } from "../core/range.js";
 import type { ClusterSpec, HostSpec } from "../core/spec.js";
-import { contains, familiesOf, findInFamily, isDnsName } from "./addresses.js";
+import { familiesOf, findInFamily, isDnsName } from "./addresses.js";
 import { sshTarget } from "./connection.js";
 import { Invalid, quote } from "./findings.js";
 import { parseTaints, readKubelet } from "./kubelet.js";

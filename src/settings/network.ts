@@ -1,6 +1,7 @@
+import { overlaps, prefixOf } from "../core/range.js";
 import type { ClusterSpec } from "../core/spec.js";
 import { atLeast } from "../core/version.js";
-import { type Family, familiesOf, findInFamily, overlap, parseEndpoint, prefixOf } from "./addresses.js";
+import { type Family, familiesOf, findInFamily, parseEndpoint } from "./addresses.js";
 import { quote } from "./findings.js";
 import { type Found, orDefault } from "./reader.js";
 import type { Shared } from "./shared.js";
@@ -47,7 +48,7 @@ export function readNetwork(shared: Shared): { network: Network; ranges: Range[]
     if (sound.includes(pods) && !reader.broken.has(maskName))
       checkPodSize(shared, pods, maskName, orDefault(maskName, mask));
     checkServiceSize(shared, services, family);
-    if (sound.length === 2 && overlap(pods.cidr, services.cidr)) {
+    if (sound.length === 2 && overlaps(pods.cidr, services.cidr)) {
       reader.findings.add({
         code: "cidr-overlap",
         what: `${describeRange(pods)}, and ${describeRange(services)}.`,
