@@ -1,6 +1,6 @@
 import type { Outcome, StepReport } from "../core/events.js";
 import type { FailureKind, Problem } from "../core/problem.js";
-import type { Decision } from "../core/step.js";
+import type { Decision, Probe } from "../core/step.js";
 import { type Context, decide } from "./context.js";
 import { type Lanes, link, type Node } from "./graph.js";
 
@@ -19,21 +19,36 @@ export interface Plan {
   blockers: Problem[];
 }
 
-/** Asks every probe, in one request a host, and decides every step that can be decided now. It changes nothing. */
-export async function makePlan(lanes: Lanes, context: Context): Promise<Plan> {
+/**
+ * Decides every step that can be decided now, and changes nothing. A host gets all its probes in one request, except that
+ * on the `unbuilt` hosts, where most steps follow a change, a step is probed only once those before it are found in order.
+ */
+export async function makePlan(
+  lanes: Lanes,
+  context: Context,
+  unbuilt: ReadonlySet<string> = new Set(),
+): Promise<Plan> {
   const nodes = link(lanes);
+  // A probe that names no host of this run is refused now, even where it would be asked later.
+  for (const { host, step } of nodes)
+    for (const asked of Object.values<Probe<unknown>>(step.probes)) context.reader.shell(asked.host ?? host);
   const started = performance.now();
-  const decisions = await Promise.all(nodes.map((node) => decide(node, context)));
-  // The steps share one request, so they share its time.
+  const pending = new Map<Node, Promise<Decision | undefined>>();
+  const decideInTurn = async (node: Node): Promise<Decision | undefined> => {
+    const [early, ...before] = await Promise.all([
+      unbuilt.has(node.host) ? undefined : decide(node, context),
+      ...node.after.map((earlier) => pending.get(earlier)),
+    ]);
+    return before.every((decision) => decision?.kind === "ok") ? (early ?? decide(node, context)) : undefined;
+  };
+  for (const node of nodes) pending.set(node, decideInTurn(node));
+  const decisions = await Promise.all(pending.values());
+  // The steps share their requests, so they share the time.
   const ms = Math.round((performance.now() - started) / Math.max(nodes.length, 1));
-  const unsettled = new Set<Node>();
-  const blockers: Problem[] = [];
-  const steps = nodes.map((node, i): Planned => {
-    const decision = node.after.some((earlier) => unsettled.has(earlier)) ? undefined : decisions[i];
-    if (decision?.kind !== "ok") unsettled.add(node);
-    if (decision?.kind === "blocked") blockers.push({ host: node.host, ...decision.reason });
-    return { node, decision, ms };
-  });
+  const steps = nodes.map((node, i): Planned => ({ node, decision: decisions[i], ms }));
+  const blockers = steps.flatMap(({ node, decision }) =>
+    decision?.kind === "blocked" ? [{ host: node.host, ...decision.reason }] : [],
+  );
   return { lanes, steps, blockers };
 }
 

@@ -97,8 +97,9 @@ export async function withCluster(
       forks: options.forks,
       open: createReadStream,
     };
-    const execute = async (lanes: Lanes): Promise<Outcome> => {
-      const plan = await makePlan(lanes, context);
+    const execute = async (lanes: Lanes, { hosts }: Survey): Promise<Outcome> => {
+      const unbuilt = hosts.filter(({ facts }) => !facts.marker).map((host) => host.spec.name);
+      const plan = await makePlan(lanes, context, new Set(unbuilt));
       return setup.dryRun ? showPlan(plan, context) : applyPlan(plan, context);
     };
     const look = (erase: string[]): Promise<Survey> => survey(reader, connections, erase, selected);
@@ -107,7 +108,7 @@ export async function withCluster(
       survey: surveyed,
       connections,
       reader,
-      execute,
+      execute: (lanes) => execute(lanes, surveyed),
       again: async () => runOf(await look([])),
     });
 

@@ -19,7 +19,7 @@ export const setting = (id, placement = {}, change = {}) => ({
 export const problem = (code) => ({ code, what: `${code}.`, cause: "a test.", next: "nothing" });
 
 /** `jobs` and `reads` replace the answer for `HOST KEY`. A job that gives nothing succeeds. */
-export function lab(lanes, { done = [], jobs = {}, reads = {}, ...settings } = {}) {
+export function lab(lanes, { done = [], jobs = {}, reads = {}, unbuilt = [], ...settings } = {}) {
   const state = new Map(done.map((name) => [name, "done"]));
   const seen = { requests: [], started: [], scripts: [], uploads: [], events: [] };
   const running = new Set();
@@ -55,7 +55,7 @@ export function lab(lanes, { done = [], jobs = {}, reads = {}, ...settings } = {
     open: (path) => `bytes of ${path}`,
     ...settings,
   };
-  const planned = () => makePlan(new Map(Object.entries(lanes)), context);
+  const planned = () => makePlan(new Map(Object.entries(lanes)), context, new Set(unbuilt));
   return {
     ...seen,
     state,

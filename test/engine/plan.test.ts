@@ -35,6 +35,28 @@ test("a step after a pending one depends, and one that is only behind it is deci
   expect(outcome.hosts.a.steps[0]).toMatchObject({ summary: "set x", diff: "+ x" });
 });
 
+test.each([[[]], [["a x"]], [["a x", "a y"]], [["a y", "a z"]]])(
+  "an unbuilt host gets the same plan, and no probe whose answer would be dropped: %j",
+  async (done) => {
+    const lanes = {
+      a: [setting("x"), setting("y", { after: [{ id: "x" }] }), setting("z", { after: [{ id: "y" }] }), setting("w")],
+    };
+    const [eager, lazy] = [lab(lanes, { done }), lab(lanes, { done, unbuilt: ["a"] })];
+    const outcome = await lazy.plan();
+    expect(statuses(outcome)).toEqual(statuses(await eager.plan()));
+    expect(lazy.requests[0]).toEqual(["a x", "a w"]);
+    const decided = outcome.hosts.a.steps.filter(({ status }) => status !== "depends");
+    expect(lazy.requests.flat().sort()).toEqual(decided.map(({ id }) => `a ${id}`).sort());
+  },
+);
+
+test("a probe of an unknown host is refused before any change, even where it is not asked yet", async () => {
+  const late = { ...asking("y", { there: on({ name: "c" }, read("x")) }), after: [{ id: "x" }] };
+  const hosts = lab({ a: [setting("x"), late] }, { unbuilt: ["a"] });
+  await expect(hosts.apply()).rejects.toMatchObject({ kind: "input" });
+  expect(hosts.started).toEqual([]);
+});
+
 test("a blocked step on one host keeps every host unchanged", async () => {
   const hosts = lab({ a: [setting("x")], b: [setting("y"), check("room", problem("no-room"))] });
   const outcome = await hosts.apply();
