@@ -15,14 +15,10 @@ interface Batch {
 /** One request. Most probes only read a file, and a fork costs more than that, so the light ones share a script. */
 async function ask(shell: Shell, probes: Probe<unknown>[]): Promise<Result[]> {
   const mark = randomUUID();
-  const shared = probes
-    .filter(({ light }) => light)
-    .map(
-      ({ script }) => sh`{ ${script}
-}; printf '%s%d%s' ${mark} $? ${mark}`,
-    );
+  const ended = sh`_kb_ended() { printf '%s%d%s' ${mark} $? ${mark}; }`;
+  const shared = probes.filter(({ light }) => light).map(({ script }) => lines(sh`{ ${script}`, sh`}; _kb_ended`));
   const own = probes.filter(({ light }) => !light).map(({ script }) => script);
-  const results = await shell.request(shared.length > 0 ? [...own, lines(shared)] : own, probeSeconds);
+  const results = await shell.request(shared.length > 0 ? [...own, lines(ended, shared)] : own, probeSeconds);
   const parts = results[own.length]?.stdout.split(mark) ?? [];
   let [nextOwn, nextPart] = [0, 0];
   return probes.map(({ light }) => {

@@ -20,6 +20,8 @@ _kb_send() {
 # The main loop never writes by itself: blocked on a dead connection, it would miss that the heartbeats stopped.
 _kb_reply() { _kb_send "$@" </dev/null 5>&- 6>&- 7>&- 8>&- 9>&- & }
 
+_kb_take() { timeout "$((_kb_silence * 2))" dd bs=64K count="$_kb_size" iflag=fullblock,count_bytes status=none; }
+
 _kb_enter() { set +m; trap - HUP PIPE INT TERM; umask 022; }
 
 # Lists a process group and its descendants, since timeout(1) and others start groups of their own.
@@ -40,18 +42,21 @@ _kb_family() {
   _kb_tree=("-$1" "\${!found[@]}")
 }`;
 
-/** Each script costs one fork. All share two pipes, with a line after each that the client splits on. */
+/**
+ * A request's body is its scripts' sizes, a colon and the scripts. Each costs one fork. All share two pipes, with a line
+ * after each that the client splits on.
+ */
 const requests = sh`
 _kb_request() {
-  local _kb_scripts _kb_script _kb_pid
-  eval "_kb_scripts=($_kb_body)"
+  local _kb_sizes=\${_kb_body%%:*} _kb_at _kb_pid
+  _kb_at=$((\${#_kb_sizes} + 1))
   exec 6> >(_kb_send stdout "$(base64 -w0)")
   exec 7> >(exec 6>&-; _kb_send stderr "$(base64 -w0)")
   exec 5> >(_kb_watch) 3>&- 4>&-
   set -m
-  for _kb_script in "\${_kb_scripts[@]}"; do
-    (_kb_enter; eval "$_kb_script") >&6 2>&7 5>&- 6>&- 7>&- &
-    _kb_pid=$!
+  for _kb_size in $_kb_sizes; do
+    (_kb_enter; eval "\${_kb_body:_kb_at:_kb_size}") >&6 2>&7 5>&- 6>&- 7>&- &
+    _kb_pid=$! _kb_at=$((_kb_at + _kb_size))
     echo "$_kb_pid" >&5
     wait "$_kb_pid"
     printf '%s %s\n' "$_kb_mark" "$?" >&6
@@ -103,8 +108,7 @@ _kb_put() {
   local file=/dev/null/none error
   _kb_folder "\${_kb_arg%:*}" && file=$_kb_dir/upload-\${_kb_arg#*:}
   error=$(
-    timeout "$((_kb_silence * 2))" dd bs=64K count="$_kb_size" iflag=fullblock,count_bytes status=none |
-      tee -a "$file" 2>&1 >/dev/null
+    _kb_take | tee -a "$file" 2>&1 >/dev/null
     exit "\${PIPESTATUS[0]}"
   ) || return
   if [[ $error ]]; then
@@ -159,7 +163,14 @@ _kb_next() {
   until read -r -t 1 -N 1 _; do (($? > 128 && ++quiet < _kb_silence)) || return; done
   read -r -t "$((_kb_silence * 2))" _kb_verb _kb_id _kb_arg _kb_size || return
   _kb_body= _kb_size=\${_kb_size:-0}
-  [[ $_kb_verb == put || $_kb_size == 0 ]] || IFS= read -r -t "$((_kb_silence * 2))" -N "$_kb_size" _kb_body
+  [[ $_kb_verb == put || $_kb_size == 0 ]] && return
+  # With a time limit, read polls before each byte. Past this size two forks cost less.
+  if ((_kb_size < 3000)); then
+    IFS= read -r -t "$((_kb_silence * 2))" -N "$_kb_size" _kb_body
+  else
+    _kb_body=$(_kb_take; echo .) _kb_body=\${_kb_body::-1}
+    ((\${#_kb_body} == _kb_size))
+  fi
 }
 
 cd /

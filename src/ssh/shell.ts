@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { KubebedError } from "../core/problem.js";
-import { quote, type Script } from "../core/script.js";
+import type { Script } from "../core/script.js";
 import type { JobOptions, LockState, Result, Shell } from "../core/shell.js";
 import { driver, type LoginEnvironment } from "./driver.js";
 import { type Frame, frameReader, splitResults } from "./frames.js";
@@ -41,6 +41,11 @@ async function* pieces(content: Iterable<Uint8Array> | AsyncIterable<Uint8Array>
   yield Buffer.concat(held);
 }
 
+function textOf({ text }: Script): string {
+  if (text.includes("\0")) throw new RangeError("A script cannot hold a NUL character.");
+  return text;
+}
+
 /** The client's side of the driver. */
 export class RemoteShell implements Shell {
   readonly reached: Shell["reached"];
@@ -68,7 +73,8 @@ export class RemoteShell implements Shell {
   async request(scripts: readonly Script[], timeoutSeconds = 30): Promise<Result[]> {
     if (scripts.length === 0) return [];
     const streams = new Map<string, Buffer>();
-    const body = scripts.map((script) => quote(script.text)).join(" ");
+    const texts = scripts.map(textOf);
+    const body = `${texts.map((text) => Buffer.byteLength(text)).join(" ")}:${texts.join("")}`;
     const answer = this.#call("request", timeoutSeconds * scripts.length, ({ kind, body }) => {
       const [stdout, stderr] = [streams.set(kind, body).get("stdout"), streams.get("stderr")];
       return stdout && stderr && splitResults(this.#line.mark, stdout, stderr);
@@ -81,7 +87,7 @@ export class RemoteShell implements Shell {
 
   async job(script: Script, { timeoutSeconds, onLine, signal }: JobOptions): Promise<Result> {
     if (signal?.aborted) return { code: 130, stdout: "", stderr: "" };
-    if (script.text.includes("\0")) throw new RangeError("A script cannot hold a NUL character.");
+    const body = textOf(script);
     const decoder = new StringDecoder();
     let stdout = "";
     let partial = "";
@@ -98,7 +104,7 @@ export class RemoteShell implements Shell {
       if (partial) onLine?.(partial);
       return { code: Number(body.toString()), stdout, stderr: "" };
     });
-    this.#send("job", answer.id, seconds(timeoutSeconds), script.text);
+    this.#send("job", answer.id, seconds(timeoutSeconds), body);
     const abort = () => this.#send("abort", answer.id, "-", "");
     signal?.addEventListener("abort", abort);
     return answer.value.finally(() => signal?.removeEventListener("abort", abort));
