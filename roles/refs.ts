@@ -18,5 +18,5 @@ export const registered = (host: Host): Ref => ({ id: "node.registered", host: h
 export const faults = (host: Host, cluster: Cluster): Watch =>
   kube.nodeFaults({
     controlPlane: host.controlPlane,
-    apiEndpoint: isLead(host, cluster) ? undefined : cluster.endpoint,
+    ...(!isLead(host, cluster) && { apiEndpoint: cluster.endpoint, apiHost: cluster.lead }),
   });

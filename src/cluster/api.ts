@@ -1,7 +1,15 @@
 // Talks to the API server from a control plane. curl answers in a fifth of the time that kubectl needs to start.
+import { light, succeeds } from "../core/decide.js";
 import { type Script, sh } from "../core/script.js";
+import type { Probe } from "../core/step.js";
+import { apiPort } from "./topology.js";
 
 export const adminConf = "/etc/kubernetes/admin.conf";
+
+/** This host is a control plane, and its API server has opened its port. */
+export const apiListens: Probe<boolean> = light(
+  succeeds(sh`[[ -e ${adminConf} ]] && : </dev/tcp/127.0.0.1/${apiPort}`),
+);
 
 /**
  * Defines `api PATH [CURL_ARGUMENTS…]` and `kube KUBECTL_ARGUMENTS…`. Both ask this host's own API server, so

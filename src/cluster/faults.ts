@@ -1,12 +1,16 @@
+import { on } from "../core/decide.js";
 import type { Problem } from "../core/problem.js";
 import type { Watch } from "../core/step.js";
+import { apiListens } from "./api.js";
 import { apiUnreachable } from "./faults/causes.js";
 import { type Sample, sampleProbe } from "./faults/sample.js";
 import { signsIn } from "./faults/signs.js";
 
 export { explainKubeadm } from "./faults/kubeadm.js";
 
-type History = readonly { seconds: number; found: { node: Sample } }[];
+/** `serving` is what the control plane says of its own API server's port. */
+type Found = { node: Sample; serving?: boolean };
+type History = readonly { seconds: number; found: Found }[];
 
 /** A kubelet restarted just before a wait may have failed already, and its next try is ten seconds off. */
 const lookBackSeconds = 2;
@@ -31,19 +35,24 @@ function lastingSign(history: History): Problem | undefined {
   })?.problem;
 }
 
-/** An endpoint that has answered once is reachable: if it stops, the API server is restarting. */
+/** An endpoint that has answered once is reachable, and so may one be whose API server has yet to start. */
 function neverReached(history: History, endpoint: string): Problem | undefined {
-  const latest = history.at(-1);
-  if (latest === undefined || latest.seconds < 14 || history.length < 3) return undefined;
   if (history.some(({ found }) => found.node.apiError === undefined)) return undefined;
-  const cause = `every connection in ${Math.round(latest.seconds)} s failed: ${latest.found.node.apiError}.`;
+  const lastDown = history.findLastIndex(({ found }) => found.serving === false);
+  const latest = history.at(-1);
+  const seconds = (latest?.seconds ?? 0) - (history[lastDown]?.seconds ?? 0);
+  if (seconds < 14 || history.length - lastDown <= 3) return undefined;
+  const cause = `every connection in ${Math.round(seconds)} s failed: ${latest?.found.node.apiError}.`;
   return apiUnreachable(endpoint, cause);
 }
 
-/** Watches the kubelet, containerd and the static pods for a fault that will not heal. Slowness is never one. */
-export function nodeFaults(o: { apiEndpoint?: string; controlPlane: boolean }): Watch {
-  const watch: Watch<{ node: Sample }> = {
-    probes: { node: sampleProbe(o) },
+/**
+ * Watches the kubelet, containerd and the static pods for a fault that will not heal. Slowness is never one.
+ * `apiHost` is a control plane behind `apiEndpoint`.
+ */
+export function nodeFaults(o: { apiEndpoint?: string; apiHost?: { name: string }; controlPlane: boolean }): Watch {
+  const watch: Watch<Found> = {
+    probes: { node: sampleProbe(o), ...(o.apiHost && { serving: on(o.apiHost, apiListens) }) },
     verdict: (history) => lastingSign(history) ?? (o.apiEndpoint ? neverReached(history, o.apiEndpoint) : undefined),
   };
   return watch;

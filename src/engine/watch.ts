@@ -10,6 +10,12 @@ export function pauseAfter(tookMs: number, usualMs: number): number {
 
 const everyMs = 2000;
 
+/** All watches wake together, so that what they ask of one control plane travels in one request. */
+function onTheBeat(pauseMs: number): number {
+  const now = performance.now();
+  return Math.round((now + pauseMs) / everyMs) * everyMs - now;
+}
+
 export interface Watcher {
   /** Aborted when the watch has found a fault. */
   signal: AbortSignal;
@@ -27,7 +33,7 @@ export function startWatch(host: string, watch: Watch | undefined, { reader }: C
     const began = performance.now();
     const history: { seconds: number; found: unknown }[] = [];
     for (let took = 0; !fault; ) {
-      await sleep(pauseAfter(took, everyMs), undefined, { signal: stopped.signal });
+      await sleep(onTheBeat(pauseAfter(took, everyMs)), undefined, { signal: stopped.signal });
       const asked = performance.now();
       history.push({ found: await reader.read(host, probes), seconds: (performance.now() - began) / 1000 });
       took = performance.now() - asked;

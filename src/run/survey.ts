@@ -1,11 +1,9 @@
 // The first request to each host: what it is, and what it says about the cluster on it.
 import { createHash } from "node:crypto";
-import { adminConf } from "../cluster/api.js";
+import { adminConf, apiListens } from "../cluster/api.js";
 import { facts } from "../cluster/facts.js";
 import { type EraseOrder, eraseOrderPath, nodeState, parseRecord } from "../cluster/marker.js";
-import { apiPort, type Surveyed } from "../cluster/topology.js";
-import { light, succeeds } from "../core/decide.js";
-import { sh } from "../core/script.js";
+import type { Surveyed } from "../cluster/topology.js";
 import type { Reader } from "../engine/reader.js";
 import { fileText } from "../steps/write.js";
 import type { Connection } from "./session.js";
@@ -23,7 +21,7 @@ const probes = {
   state: nodeState,
   order: fileText(eraseOrderPath),
   admin: fileText(adminConf),
-  serving: light(succeeds(sh`[[ -e ${adminConf} ]] && : </dev/tcp/127.0.0.1/${apiPort}`)),
+  serving: apiListens,
 };
 
 const digest = (text: string): string => createHash("sha256").update(text).digest("hex");

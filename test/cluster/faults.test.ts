@@ -147,6 +147,16 @@ test("an API endpoint is unreachable only if it has never answered", () => {
   expect(play([], (at) => (at > 2 ? refused : {}), "cp1:6443")).toBeUndefined();
 });
 
+test("an API server that has yet to open its port is not unreachable", () => {
+  const { verdict, probes } = nodeFaults({ controlPlane: false, apiEndpoint: "cp1:6443", apiHost: { name: "cp1" } });
+  expect(probes.serving.host).toBe("cp1");
+  const node = probes.node.parse({ stdout: "api-error\0\0bash: connect: Connection refused\0" });
+  const until = (end) =>
+    Array.from({ length: end / 2 }, (_, i) => ({ seconds: 2 * i + 2, found: { node, serving: 2 * i + 2 > 100 } }));
+  expect([verdict(until(100)), verdict(until(112))]).toEqual([undefined, undefined]);
+  expect(verdict(until(114))).toMatchObject({ code: "api-unreachable" });
+});
+
 test("the probe is valid bash, whatever the endpoint holds", () => {
   const { script } = nodeFaults({ controlPlane: true, apiEndpoint: "[a'$(]:1" }).probes.node;
   expect(spawnSync("bash", ["-n"], { input: script.text }).status).toBe(0);
