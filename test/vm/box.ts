@@ -20,7 +20,7 @@ const needless = [
 // Without tsc=reliable the guest falls back to an emulated timer chip, and Go reads the clock all the time.
 const kernelArguments = [
   "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 fsck.mode=skip",
-  "mitigations=off audit=0 init_on_alloc=0 nowatchdog tsc=reliable no_timer_check",
+  "mitigations=off audit=0 init_on_alloc=0 nowatchdog tsc=reliable no_timer_check norandmaps",
 ].join(" ");
 
 // QEMU gives each virtual CPU a thread of its own. Westmere has AES and no AVX, which is slow to emulate.
@@ -51,6 +51,9 @@ const recipe = (aptSource: string) => sh`
   install -D -m 600 "$(dpkg -L vagrant | grep '/keys/vagrant.pub$')" root/home/vagrant/.ssh/authorized_keys
   chroot root chown -R vagrant: /home/vagrant
   systemctl --root=root --quiet mask ${needless}
+  # Each switch between processes empties the emulator's caches. Merged timers leave a quarter of those switches.
+  mkdir -p root/etc/systemd/system.conf.d
+  printf '[Manager]\nTimerSlackNSec=15ms\n' >root/etc/systemd/system.conf.d/emulated.conf
   : >root/etc/machine-id
   : >root/etc/resolv.conf
   echo '127.0.0.1 localhost' >root/etc/hosts

@@ -11,6 +11,7 @@ import { fileURLToPath } from "node:url";
 import { $, which } from "zx";
 import { buildBox } from "./box.js";
 import { inClosedNetwork, mirrorAddress } from "./network.js";
+import { inventoryOf, variables } from "./settings.js";
 
 const cli = fileURLToPath(new URL("../../dist/kubebed.js", import.meta.url));
 const cache = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "kubebed-vm-test");
@@ -28,12 +29,16 @@ async function stage<T>(title: string, body: () => Promise<T>): Promise<T> {
     return value;
   } catch (error) {
     end("FAILED");
+    if (process.env.KUBEBED_TEST_KEEP) {
+      console.log(error, `\nThe VMs stay until Ctrl-C. In their network, use: ssh -F ${state}/ssh-config cp1`);
+      await sleep(2 ** 31 - 1);
+    }
     throw error;
   }
 }
 
 async function startMirror(address: string, ...flags: string[]) {
-  const args = ["mirror", "-e", "artifacts=packages", "-e", "containerd_source=distro", "--json", ...flags];
+  const args = ["mirror", "-e", "artifacts=packages", "-e", JSON.stringify(variables), "--json", ...flags];
   const child = spawn(process.execPath, [cli, ...args, "--dir", join(cache, "mirror"), "--listen", address], {
     cwd: work,
     stdio: ["ignore", "pipe", "inherit"],
@@ -44,9 +49,9 @@ async function startMirror(address: string, ...flags: string[]) {
     text += chunk;
     if (/^(\{.*)?\}$/m.test(text)) break;
   }
-  const { variables, aptSource } = JSON.parse(text || "{}");
-  assert.ok(variables && aptSource, `kubebed mirror printed: ${text}`);
-  return { variables, aptSource: aptSource as string, stop: () => child.kill() && ended };
+  const served = JSON.parse(text || "{}");
+  assert.ok(served.variables && served.aptSource, `kubebed mirror printed: ${text}`);
+  return { ...served, stop: () => child.kill() && ended };
 }
 
 async function kubebed(command: string, ...args: string[]) {
@@ -74,6 +79,7 @@ async function reboot(host: string): Promise<void> {
     assert.ok(Date.now() < deadline, `${host} did not come back.`);
     await sleep(3000);
   }
+  await on(host, "systemctl is-system-running --wait || true");
 }
 
 /** What libvirt itself says. */
@@ -83,47 +89,70 @@ async function domains(filter: string): Promise<number> {
 
 async function lifeCycle(box: string): Promise<void> {
   const mirror = await stage("serve the downloads", () => startMirror(mirrorAddress));
-  const vars = {
-    ...mirror.variables,
-    provider: "vagrant",
-    containerd_source: "distro",
-    vagrant_provider: "libvirt",
-    vagrant_box_url: box,
-    vagrant_boot_timeout: 900,
-  };
-  const children = { controlplane: { hosts: { cp1: { node_ip: "10.214.0.100" } } }, workers: { hosts: { w1: {} } } };
-  await writeFile(inventory, JSON.stringify({ all: { vars, children } }, null, 2));
+  await writeFile(inventory, JSON.stringify(inventoryOf(box, mirror.variables), null, 2));
   const onAll = (command: string) => Promise.all(hosts.map((host) => on(host, command)));
   const swapAreas = "tail -n +2 /proc/swaps | wc -l";
+  const addSwap = "echo '/swapfile none swap sw 0 0' | sudo tee -a /etc/fstab";
+
+  const changes = ({ hosts }) =>
+    Object.entries<{ steps }>(hosts).flatMap(([host, { steps }]) =>
+      steps.filter(({ status }) => status === "changed").map(({ id }) => `${host} ${id}`),
+    );
+  const assertProven = (outcome) => {
+    for (const host of hosts) assert.ok(changes(outcome).includes(`${host} proof.traffic`), `${host} was not proven.`);
+  };
 
   await stage("up, on cgroup v2 and the private addresses", async () => {
-    await up();
+    assertProven(await up());
     assert.deepEqual(await onAll("stat -fc %T /sys/fs/cgroup"), ["cgroup2fs", "cgroup2fs"]);
     const addresses = `kubectl get nodes -o 'jsonpath={..addresses[?(@.type=="InternalIP")].address}'`;
-    assert.equal(await on("cp1", addresses), "10.214.0.100 10.214.0.10");
+    assert.match(await on("cp1", addresses), /^10\.214\.0\.100 fd\S+ 10\.214\.0\.10 fd\S+$/);
     assert.match(await readFile(join(state, "kubeconfig"), "utf8"), /https:\/\/10\.214\.0\.100:6443/);
   });
-  await stage("a second up changes nothing", async () => assert.equal((await up()).changed, 0));
+  await stage("kube-proxy uses IPVS with strict ARP", async () => {
+    assert.equal(await on("w1", "curl -s http://127.0.0.1:10249/proxyMode"), "ipvs");
+    assert.equal(await on("w1", "cd /proc/sys/net/ipv4/conf/all && cat arp_ignore arp_announce"), "1\n2");
+  });
+  await stage("a second up changes nothing", async () => assert.deepEqual(changes(await up()), []));
+  await stage("doctor finds one driver", async () => {
+    const found = await kubebed("doctor");
+    for (const host of hosts)
+      assert.deepEqual(found.hosts[host].driver, { kubelet: "systemd", runtime: "systemd", pods: "systemd" });
+  });
   await stage("up turns off swap that fstab configures", async () => {
-    const file = "fallocate -l 64M /swapfile && chmod 600 /swapfile && mkswap -q /swapfile";
-    await onAll(`sudo sh -c '${file} && echo "/swapfile none swap sw 0 0" >>/etc/fstab && swapon -a'`);
+    await onAll("sudo sh -c 'fallocate -l 64M /swapfile && chmod 600 /swapfile && mkswap -q /swapfile'");
+    await onAll(`${addSwap} && sudo swapon -a`);
     assert.deepEqual(await onAll(swapAreas), ["1", "1"]);
-    await up();
+    await kubebed("up", "--no-verify", "--timeout", "1800");
     assert.deepEqual(await onAll(swapAreas), ["0", "0"]);
   });
-  await stage("swap stays off after both VMs reboot", async () => {
+  await stage("both VMs reboot with swap in fstab again, and it stays off", async () => {
+    await onAll(addSwap);
     await Promise.all(hosts.map(reboot));
     assert.deepEqual(await onAll(swapAreas), ["0", "0"]);
   });
-  await stage("up after the reboot", up);
-  await stage("suspend", async () => {
+  await stage("up after the reboot mends only fstab, and proves the cluster", async () => {
+    const outcome = await up();
+    assertProven(outcome);
+    assert.deepEqual(
+      changes(outcome).filter((step) => !step.includes(" proof.")),
+      ["cp1 os.swap", "w1 os.swap"],
+    );
+  });
+  await stage("suspend one VM, then the other", async () => {
+    await kubebed("suspend", "--limit", "w1");
+    assert.equal(await domains("--state-paused"), 1);
     await kubebed("suspend");
     assert.equal(await domains("--state-paused"), 2);
   });
-  await stage("resume", async () => {
+  await stage("resume, with nothing to change", async () => {
     await kubebed("resume");
     assert.equal(await domains("--state-running"), 2);
-    await up();
+    assert.deepEqual(changes(await up()), []);
+  });
+  await stage("reset leaves no pod's cgroup", async () => {
+    await kubebed("reset", "--yes", "--timeout", "1800");
+    assert.deepEqual(await onAll("find /sys/fs/cgroup -maxdepth 3 -name 'kubepods*'"), ["", ""]);
   });
   await stage("destroy", async () => {
     await kubebed("destroy", "--yes");
