@@ -6,6 +6,7 @@ import {
   fileText,
   type Host,
   kube,
+  light,
   lines,
   ok,
   on,
@@ -19,6 +20,7 @@ import {
 } from "kubebed";
 import { cniConfDir } from "./containerd.js";
 import { awaitNode } from "./node.js";
+import { filesIn } from "./probes.js";
 import { erased, registered } from "./refs.js";
 import { routes } from "./routing.js";
 
@@ -33,7 +35,7 @@ export function rivalNetworks(host: Host, cluster: Cluster): Step {
     id: "network.rivals",
     after: erased(host),
     probes: {
-      found: outputLines(sh`shopt -s nullglob; printf '%s\n' ${cniConfDir}/*.{conf,conflist,json}`),
+      found: filesIn(sh`${cniConfDir}/*.{conf,conflist,json}`),
       node: kube.nodeState,
     },
     decide({ found, node }) {
@@ -67,7 +69,7 @@ function bridge(host: Host, cluster: Cluster, after: Ref[]): Step {
     probes: {
       nodes: on(cluster.lead, kube.nodes),
       text: fileText(conflistPath),
-      addresses: outputLines(sh`[[ -e /sys/class/net/cni0 ]] && ip -o address show dev cni0 scope global`),
+      addresses: light(outputLines(sh`[[ -e /sys/class/net/cni0 ]] && ip -o address show dev cni0 scope global`)),
     },
     decide({ nodes, text, addresses }) {
       const ranges = kube.nodeNamed(nodes, host.nodeName)?.spec.podCIDRs;

@@ -19,6 +19,7 @@ import {
   saveOriginal,
   service,
   sh,
+  stampFiles,
   stampPath,
   step,
   uninstall,
@@ -96,6 +97,11 @@ export function containerdConfig(host: Host, cluster: Cluster): Step {
   });
 }
 
+const watched = {
+  restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
+  binaries: [sh`/usr{,/local}/bin/containerd`],
+};
+
 function unit(host: Host, cluster: Cluster): Step {
   const quoted = (text: string): string => `"${text.replace(/[\\"]/g, "\\$&").replaceAll("%", "%%")}"`;
   const proxy = Object.entries(kube.proxyVariables(host, cluster)).map(
@@ -104,12 +110,13 @@ function unit(host: Host, cluster: Cluster): Step {
   const dropIn = {
     [`${unitPath}.d/kubebed-proxy.conf`]: proxy.length > 0 ? `[Service]\n${proxy.join("")}` : undefined,
   };
+  const own = {
+    upstream: { [unitPath]: upstreamUnit },
+    distro: host.facts.marker ? {} : stampFiles("containerd", watched),
+    existing: {},
+  }[host.containerdSource];
   // Only the drop-in can hold a password.
-  return files(
-    "containerd.unit",
-    { ...(host.containerdSource === "upstream" && { [unitPath]: upstreamUnit }), ...dropIn },
-    { mode: proxy.length > 0 ? "0600" : undefined },
-  );
+  return files("containerd.unit", { ...dropIn, ...own }, { mode: proxy.length > 0 ? "0600" : undefined });
 }
 
 /** Archives that an earlier run unpacked would hide the distribution's programs. */
@@ -206,15 +213,16 @@ function confirmed(host: Host, cluster: Cluster, after: Ref[]): Step {
 export const containerdInstall: Role = (host, cluster) => {
   const source = host.containerdSource;
   const configured = containerdConfig(host, cluster);
-  // For `distro` they follow the config, so that the daemon's first start already uses the right driver.
-  const behind = [source === "distro" ? configured : { id: "packages.curl" }];
+  const described = unit(host, cluster);
+  // For `distro` they follow the config and the unit, so that the start which the package makes is the only one.
+  const behind = source === "distro" ? [configured, described] : [{ id: "packages.curl" }];
   const wanted = packages(host, cluster, kube.packageNames(host, cluster, host.family), {
     id: "packages",
     overlap: true,
     behind,
   });
   const before = { upstream: [], distro: [withoutArchives()], existing: [existing(host)] }[source];
-  return [...before, configured, wanted, unit(host, cluster)];
+  return [...before, configured, wanted, described];
 };
 
 /**
@@ -227,10 +235,6 @@ for id in $(journalctl -q -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P Inv
 done`;
 
 export function containerdService(after: Ref[]): Step {
-  const watched = {
-    restartOn: [sh`/etc/containerd/*.toml /etc/containerd/*/*.toml`],
-    binaries: [sh`/usr{,/local}/bin/containerd`],
-  };
   return service("containerd", { ...watched, id: "containerd.service", after, afterStart: stopBrokenPods });
 }
 

@@ -13,7 +13,7 @@ import {
   step,
   succeeds,
 } from "kubebed";
-import { erased } from "./refs.js";
+import { erased, isLead } from "./refs.js";
 
 export const imageList = (cluster: Cluster): Script =>
   sh`kubeadm config images list --kubernetes-version ${`v${cluster.versions.kubernetes}`} --image-repository ${cluster.sources.imageRepository} 2>/dev/null`;
@@ -52,6 +52,8 @@ export function images(host: Host, cluster: Cluster, after: Ref[]): Step {
   return step({
     id: "containerd.images",
     after: [...after, { id: "download.kubeadm" }, ...erased(host)],
+    // The first control plane gets the network to itself, since all wait for it. The others pull while it starts.
+    behind: isLead(host, cluster) ? [] : [{ id: "containerd.images", host: cluster.lead.name }],
     probes: {
       node: kube.nodeState,
       pulled: light(succeeds(sh`[[ -e ${record} && $(<${record}) == ${cluster.runId} ]]`)),

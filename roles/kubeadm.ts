@@ -10,7 +10,6 @@ import {
   kube,
   lines,
   ok,
-  outputLines,
   type Probe,
   type Ref,
   type Script,
@@ -20,6 +19,7 @@ import {
 } from "kubebed";
 import { recordSettings } from "./kubelet.js";
 import { wipeNode } from "./lifecycle/wipe.js";
+import { filesIn } from "./probes.js";
 import { erased, faults, isLead } from "./refs.js";
 import { rulesScript } from "./routing.js";
 
@@ -34,7 +34,7 @@ export function kubeadmFiles(host: Host, cluster: Cluster): Step {
     ),
   };
   const probes: Record<string, Probe<unknown>> = {
-    listed: outputLines(sh`shopt -s nullglob; printf '%s\n' ${patches}/*`),
+    listed: filesIn(sh`${patches}/*`),
   };
   for (const path of Object.keys(wanted)) probes[path] = fileText(path);
   return step<Record<string, unknown>>({

@@ -57,8 +57,11 @@ export const watched = {
 
 /** Finds `--cgroup-driver` flags with another value than `driver`, as `path:line:text`. A flag beats the config file. */
 export const rivalFlags = (driver: string) =>
-  outputLines(
-    sh`grep -snHP ${`^[^#]*--cgroup-driver[= ]+(?!["']?${driver}\\b)`} ${environmentFiles} {/etc,/run,/usr/lib}/systemd/system/kubelet.service{,.d/*.conf}`,
+  light(
+    outputLines(sh`for file in ${environmentFiles} {/etc,/run,/usr/lib}/systemd/system/kubelet.service{,.d/*.conf}; do
+  [[ -f $file ]] && mapfile -d '' parts <"$file" && [[ \${parts[*]} == *--cgroup-driver* ]] &&
+    grep -snHP ${`^[^#]*--cgroup-driver[= ]+(?!["']?${driver}\\b)`} "$file"
+done`),
   );
 
 export const pathsOf = (matches: string[]): string[] => [

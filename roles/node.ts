@@ -4,6 +4,7 @@ import {
   type Decision,
   type Host,
   kube,
+  light,
   lines,
   ok,
   on,
@@ -39,7 +40,7 @@ function registration(host: Host, cluster: Cluster): Step {
   return step({
     id: "node.registered",
     after: [joined(host, cluster), { id: "kubelet.service" }, apiReady(cluster)],
-    probes: { nodes: on(cluster.lead, kube.nodes), age: output(age) },
+    probes: { nodes: on(cluster.lead, kube.nodes), age: light(output(age)) },
     decide({ nodes, age }) {
       if (kube.nodeNamed(nodes, host.nodeName)) return ok;
       if (!nodes || Number(age) < 20)

@@ -56,12 +56,14 @@ function upSteps(host: Host, cluster: Cluster, choices: UpChoices): Step[] {
     () => (cluster.cni.kind === "bridge" ? [packetRules(host, cluster)] : []),
     () => (cluster.cni.kind === "none" ? [] : [rivalNetworks(host, cluster)]),
     choices.beforeJoin,
+    // Each does this while it has to wait anyway: the first control plane for its pod range, the others for its API.
+    ...(isLead(host, cluster) ? [] : [userAccess]),
     host.controlPlane ? controlPlane : worker,
     kubeletRunning,
     api,
+    ...(isLead(host, cluster) ? [userAccess] : []),
     node,
     cluster.cni.kind === "bridge" ? bridgeNetwork : addonNetwork,
-    userAccess,
     choices.afterJoin,
     () => [ready(host, cluster, [registered(host)])],
   ];

@@ -101,7 +101,9 @@ export function packetRules(host: Host, cluster: Cluster): Step {
       script: fileText(rulesScript),
       unit: fileText(unitPath),
       enabled: light(succeeds(sh`[[ -e ${bootLink} ]]`)),
-      live: outputLines(sh`for tool in ${tools}; do $tool -w -t nat -S POSTROUTING; $tool -w -S; done`),
+      live: light(
+        outputLines(sh`for tool in ${tools}; do hash $tool && { $tool -w -t nat -S POSTROUTING; $tool -w -S; }; done`),
+      ),
     },
     decide({ script, unit, enabled, live }) {
       const inForce = live.filter((line) => line.includes("--comment kubebed ")).length >= wanted.length;
@@ -156,8 +158,10 @@ export function routes(host: Host, cluster: Cluster, after: Ref[]): Step {
     probes: {
       nodes: on(cluster.lead, kube.nodes),
       script: fileText(routesScript),
-      live: outputLines(
-        sh`for family in ${cluster.podCidrs.map(kube.familyOf)}; do ip -$family route show proto ${kube.routeProtocol}; done`,
+      live: light(
+        outputLines(
+          sh`for family in ${cluster.podCidrs.map(kube.familyOf)}; do ip -$family route show proto ${kube.routeProtocol}; done`,
+        ),
       ),
     },
     decide({ nodes, script, live }) {

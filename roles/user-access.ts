@@ -1,6 +1,6 @@
 // The SSH user runs kubectl and journalctl without sudo. (containerd's config opens ctr to them.)
 import { type Host, kube, light, ok, on, output, type Probe, type Role, type Script, sh, step, user } from "kubebed";
-import { joined } from "./refs.js";
+import { erased } from "./refs.js";
 
 export const userKubeconfig = ({ facts }: Host): string => `${facts.user.home}/.kube/config`;
 
@@ -25,7 +25,7 @@ if [ -s "$1" ] && [ "$(head -n 1 "$1")" != "$2" ]; then mv --backup=numbered "$1
 { echo "$2"; cat; } >"$1.new" && mv -f "$1.new" "$1"`;
   const kubeconfig = step({
     id: "user.kubeconfig",
-    after: [joined(host, cluster), { id: "kubeadm.files", host: cluster.lead.name }],
+    after: [...erased(host), { id: "kubeadm.files", host: cluster.lead.name }],
     probes: { own: authority(path), wanted: on(cluster.lead, authority(kube.adminConf)) },
     decide({ own, wanted }) {
       if (own.includes(wanted)) return ok;
@@ -40,5 +40,5 @@ ${asUser(host)} sh -ec ${install.text} sh ${path} ${ownMark} <"$admin"`,
       };
     },
   });
-  return [kubeconfig, ...(uid === 0 ? [] : [user(name, { id: "user.journal", groups: ["systemd-journal"] })])];
+  return [...(uid === 0 ? [] : [user(name, { id: "user.journal", groups: ["systemd-journal"] })]), kubeconfig];
 };

@@ -20,7 +20,7 @@ export { editFile, type FileStep, file, files, lineInFile, replaceLines } from "
 export { applyManifest, manifest, manifestPath } from "./steps/manifest.js";
 export type { Placement } from "./steps/options.js";
 export { packages } from "./steps/packages.js";
-export { restartUnit, service, stampPath, unitState } from "./steps/service.js";
+export { restartUnit, service, stampFiles, stampPath, unitState } from "./steps/service.js";
 export { sysctl } from "./steps/sysctl.js";
 export { user } from "./steps/user.js";
 export { differs, type Edit, editChange, fileText, saveOriginal, writeFile } from "./steps/write.js";

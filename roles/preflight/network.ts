@@ -101,11 +101,11 @@ function reach(host: Host, cluster: Cluster): Step {
       path: `${peer.nodeIps[0]}/${port}`,
     })),
   );
-  const script = sh`exec 3< <(for path in ${targets.map(({ path }) => path)}; do { : <"/dev/tcp/$path" && echo "open /dev/tcp/$path:"; } 2>&1 & done)
-while read -r -t 4 -u 3 line; do echo "$line"; done`;
+  const script = sh`while read -r -t 4 line; do echo "$line"; done \
+  < <(for path in ${targets.map(({ path }) => path)}; do { : <"/dev/tcp/$path" && echo "open /dev/tcp/$path:"; } 2>&1 & done)`;
   return step({
     id: "preflight.reach",
-    probes: { answers: outputLines(script), own: firewall, lead: on(cluster.lead, firewall) },
+    probes: { answers: light(outputLines(script)), own: firewall, lead: on(cluster.lead, firewall) },
     decide({ answers, own, lead }) {
       const answerOf = (path: string): string | undefined => answers.find((line) => line.includes(`/dev/tcp/${path}:`));
       const shut = targets.find(({ path }) => !/^open |refused/.test(answerOf(path) ?? ""));

@@ -3,6 +3,7 @@ import {
   check,
   type Host,
   kube,
+  light,
   ok,
   outputLines,
   type Problem,
@@ -40,7 +41,7 @@ for path in "\${paths[@]}"; do until [[ -e $path/ ]]; do path=\${path%/*}; done;
 echo "\${paths[0]}"; stat -fc '%T %S %a %b' -- "\${existing[@]}"`;
   return step({
     id: "preflight.disk",
-    probes: { found: outputLines(script), node: kube.nodeState },
+    probes: { found: light(outputLines(script)), node: kube.nodeState },
     decide({ found: [root = "", ...systems], node }) {
       for (const [i, [folder, fresh, built]] of folders.entries()) {
         const [type, blockSize, free, total] = systems[i]?.split(" ") ?? [];
@@ -75,14 +76,15 @@ echo "\${paths[0]}"; stat -fc '%T %S %a %b' -- "\${existing[@]}"`;
 function ports(host: Host): Step {
   const wanted = [10250, 10248, 10256, ...(host.controlPlane ? [kube.apiPort, 2379, 2380, 2381, 10257, 10259] : [])];
   // The kubelet and its pods hold these ports by right. Their cgroups tell them from anything else, whatever its name.
-  const script = sh`[[ -e /var/lib/kubelet/config.yaml ]] && (: </dev/tcp/127.0.0.1/10248) && exit
-ss -Hltnp ${wanted.map((port) => `sport = :${port}`).join(" or ")} | while read -r _ _ _ address _ users; do
+  const filter = wanted.map((port) => `sport = :${port}`).join(" or ");
+  const script = sh`{ [[ -e ${kube.kubeletConfigPath} ]] && : </dev/tcp/127.0.0.1/10248; } || [[ -z $(ss -Hltn ${filter}) ]] ||
+ss -Hltnp ${filter} | while read -r _ _ _ address _ users; do
   [[ $users =~ \"([^\"]*)\",pid=([0-9]+) ]] && grep -qE 'kubepods|kubelet\.service' "/proc/\${BASH_REMATCH[2]}/cgroup" && continue
   echo "\${address##*:} \${BASH_REMATCH[2]:-?} \${BASH_REMATCH[1]:-another program}"
 done`;
   return step({
     id: "preflight.ports",
-    probes: { taken: probe(script, ({ stdout }) => /^(\d+) (\S+) (.*)/.exec(stdout)) },
+    probes: { taken: light(probe(script, ({ stdout }) => /^(\d+) (\S+) (.*)/.exec(stdout))) },
     decide({ taken }) {
       if (!taken) return ok;
       const [, port, pid, program] = taken;

@@ -1,6 +1,7 @@
-import { probe } from "../core/decide.js";
+import { light, probe } from "../core/decide.js";
 import type { Facts } from "../core/host.js";
 import { sh } from "../core/script.js";
+import type { Result } from "../core/shell.js";
 import type { Probe } from "../core/step.js";
 
 const families: Record<string, Facts["os"]["family"]> = {
@@ -12,8 +13,12 @@ const families: Record<string, Facts["os"]["family"]> = {
   amzn: "dnf",
 };
 
-// `put` prints a file's first line with no fork, since every run reads this on every host.
+// Every run reads this on every host, so `put` and `entry` read files with no fork.
 const script = sh`put() { local line=; read -r line <"$2"; echo "$1=$line"; }
+entry() {
+  while IFS=: read -ra fields; do [[ \${fields[$2]} == "$3" ]] && return; done <"/etc/$1"
+  IFS=: read -ra fields < <(getent "$1" -- "$3")
+}
 printf 'now=%(%s)T\n' -1
 . /etc/os-release
 echo "id=$ID"; echo "version=$VERSION_ID"; echo "name=$PRETTY_NAME"; echo "machine=$HOSTTYPE"
@@ -27,8 +32,9 @@ done
 put uidMap /proc/self/uid_map
 while read -r key value; do [[ $key == CapBnd: ]] && echo "capabilities=$value"; done </proc/self/status
 for path in /proc/sys/net/ipv6/conf/*/accept_ra; do put "acceptRa\${path:23:-10}" "$path"; done
-echo "cpus=$(nproc)"
-echo "user=$(getent passwd -- "$KUBEBED_USER")"; echo "group=$(id -gn -- "$KUBEBED_USER")"
+printf cpus=; nproc
+entry passwd 0 "$KUBEBED_USER"; echo "user=\${fields[0]}:\${fields[2]}:\${fields[3]}:\${fields[5]}"
+entry group 2 "\${fields[3]}"; echo "group=\${fields[0]}"
 echo "connection=$KUBEBED_CONNECTION"
 echo "httpProxy=$KUBEBED_LOGIN_HTTP_PROXY"; echo "httpsProxy=$KUBEBED_LOGIN_HTTPS_PROXY"; echo "noProxy=$KUBEBED_LOGIN_NO_PROXY"
 printf '\0'; ip -o address show scope global
@@ -51,12 +57,11 @@ function parseRoutes(text: string, family: 4 | 6): Facts["routes"] {
 
 const capSysResource = 1n << 24n;
 
-/** `clockOffset` is the host's own time here; the caller, who has a clock, subtracts. */
-export const facts: Probe<Facts> = probe(script, ({ stdout }) => {
+function readFacts({ stdout }: Result): Facts {
   const [head = "", addresses = "", routes4 = "", routes6 = ""] = stdout.split("\0");
   const values = new Map([...head.matchAll(/^([^=\n]+)=(.*)$/gm)].map(([, key, value]) => [key, value]));
   const get = (key: string): string => values.get(key) ?? "";
-  const [name = "", , uid, gid, , home = ""] = get("user").split(":");
+  const [name = "", uid, gid, home = ""] = get("user").split(":");
   const userNamespace = !/^0\s+0\s+4294967295$/.test(get("uidMap"));
   return {
     os: {
@@ -95,4 +100,7 @@ export const facts: Probe<Facts> = probe(script, ({ stdout }) => {
         .filter(Boolean),
     },
   };
-});
+}
+
+/** `clockOffset` is the host's own time here; the caller, who has a clock, subtracts. */
+export const facts: Probe<Facts> = light(probe(script, readFacts));

@@ -1,6 +1,6 @@
 // What a host says about the node on it. The hosts hold the truth; the state folder holds only copies.
 import { parseJson } from "../core/data.js";
-import { probe } from "../core/decide.js";
+import { light, probe } from "../core/decide.js";
 import type { Cluster, Host, Marker } from "../core/host.js";
 import { KubebedError } from "../core/problem.js";
 import { type Script, sh } from "../core/script.js";
@@ -45,26 +45,28 @@ sync ${`${path}.new`}
 mv -f ${`${path}.new`} ${path}`;
 }
 
-export const nodeState: Probe<NodeState> = probe(
-  sh`for path in ${[markerPath, caPath, recordedCaPath]}; do text=; IFS= read -rd '' text <"$path"; printf '%s\0' "$text"; done
+export const nodeState: Probe<NodeState> = light(
+  probe(
+    sh`for path in ${[markerPath, caPath, recordedCaPath]}; do text=; IFS= read -rd '' text <"$path"; printf '%s\0' "$text"; done
 for path in /etc/kubernetes/{kubelet,bootstrap-kubelet,admin,controller-manager,scheduler}.conf /etc/kubernetes/manifests/{etcd,kube-*}.yaml \
   ${caPath} ${etcdData}{,/snap/db} ${kubeletConfigPath} /var/lib/kubelet/{kubeadm-flags.env,pki/kubelet-client-current.pem}; do
   [[ -s $path || -d $path ]] && echo "$path"
 done
 printf '\0'
-cd /var/log/pods && printf '%s\n' *_*_*`,
-  ({ stdout }) => {
-    const [marker, ca = "", recordedCa = "", paths = "", pods = ""] = stdout.split("\0");
-    return {
-      marker: parseRecord<Marker>(marker, markerPath),
-      paths: paths.split("\n").filter(Boolean),
-      ca,
-      recordedCa,
-      workloads: [
-        ...pods.matchAll(/^(?!(?:kube-system|kube-flannel|calico-system|tigera-operator)_|\*)([^_\n]+)_([^_\n]+)_/gm),
-      ].map(([, space, name]) => `${space}/${name}`),
-    };
-  },
+for path in /var/log/pods/*_*_*; do echo "\${path##*/}"; done`,
+    ({ stdout }) => {
+      const [marker, ca = "", recordedCa = "", paths = "", pods = ""] = stdout.split("\0");
+      return {
+        marker: parseRecord<Marker>(marker, markerPath),
+        paths: paths.split("\n").filter(Boolean),
+        ca,
+        recordedCa,
+        workloads: [
+          ...pods.matchAll(/^(?!(?:kube-system|kube-flannel|calico-system|tigera-operator)_|\*)([^_\n]+)_([^_\n]+)_/gm),
+        ].map(([, space, name]) => `${space}/${name}`),
+      };
+    },
+  ),
 );
 
 /** kubeadm ended here, and what cannot be made again is still in place. */

@@ -1,6 +1,6 @@
 import { stateFolder } from "../cluster/marker.js";
 import { withProxy } from "../cluster/proxy.js";
-import { fail, ok, probe, step } from "../core/decide.js";
+import { fail, light, ok, probe, step } from "../core/decide.js";
 import type { Cluster, Host } from "../core/host.js";
 import { lines, type Script, sh } from "../core/script.js";
 import type { Probe, Step } from "../core/step.js";
@@ -33,19 +33,29 @@ const recordOf = (name: string): string => `${stateFolder}/installed/${encodeURI
 /** Any write moves a file's ctime, which no program can set. So the files are hashed only when that has moved. */
 const statFiles = sh`stat -c '%n %s %a %.Z' -- "\${paths[@]}"`;
 
+/** All records at once, since one `stat` costs as much for one file as for twenty. */
+const readRecords = sh`records=() paths=() now=
+for record in ${recordOf("")}*.sums; do
+  [[ -f \${record%.sums} ]] && mapfile -t listed <"$record" && records+=("\${record%.sums}") paths+=("\${listed[@]#*  }")
+done
+((\${#paths[@]} == 0)) || now=$(${statFiles})
+for record in "\${records[@]}"; do
+  before= head=; IFS= read -rd '' before <"$record.stat"; IFS= read -rd '' head <"$record"
+  [[ $before && $'\n'$now$'\n' == *$'\n'"$before"* ]] || {
+    mapfile -t paths <"$record.sums"; paths=("\${paths[@]#*  }")
+    [[ $(${statFiles} | sed 's/ [^ ]*$//') == "$(sed 's/ [^ ]*$//' "$record.stat")" ]] && sha256sum --status -c "$record.sums"
+  }
+  printf '%s\n%s\n%s\0' "$record" $? "$head"
+done`;
+
 export function installed(name: string): Probe<Installed | undefined> {
-  const script = sh`record=${recordOf(name)}
-mapfile -t head <"$record" && mapfile -t paths <"$record.sums" || exit 1
-printf '%s\n' "\${head[@]}"
-paths=("\${paths[@]#*  }")
-IFS= read -rd '' before <"$record.stat"
-now=$(${statFiles})
-[[ $now$'\n' == "$before" ]] ||
-  { [[ $(printf '%s\n' "$now" | sed 's/ [^ ]*$//') == "$(sed 's/ [^ ]*$//' "$record.stat")" ]] && sha256sum --status -c "$record.sums"; }`;
-  return probe(script, ({ code, stdout }) => {
-    const [version, identity = "", sha256 = ""] = stdout.split("\n");
-    return version === "1" ? { identity, sha256, intact: code === 0 } : undefined;
-  });
+  return light(
+    probe(readRecords, ({ stdout }) => {
+      const records = stdout.split("\0").map((text) => text.split("\n"));
+      const [, code, version, identity = "", sha256 = ""] = records.find(([path]) => path === recordOf(name)) ?? [];
+      return version === "1" ? { identity, sha256, intact: code === "0" } : undefined;
+    }),
+  );
 }
 
 /** Removes what `download` installed under this name. */

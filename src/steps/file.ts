@@ -1,4 +1,4 @@
-import { ok, output, step } from "../core/decide.js";
+import { light, ok, output, step } from "../core/decide.js";
 import { lines, type Script, sh } from "../core/script.js";
 import type { Probe, Step } from "../core/step.js";
 import { type Placement, placed } from "./options.js";
@@ -32,7 +32,8 @@ function editFiles(id: string, editors: [string, Editor][], options: FileStepOpt
   const probes: Record<string, Probe<string | undefined>> = {};
   for (const [path] of editors) {
     probes[path] = fileText(path);
-    if (mode || owner) probes[`stat ${path}`] = output(sh`[[ -e ${path} ]] && stat -Lc '%a %U %u %G %g' -- ${path}`);
+    if (mode || owner)
+      probes[`stat ${path}`] = light(output(sh`[[ -e ${path} ]] && stat -Lc '%a %U %u %G %g' -- ${path}`));
   }
   const made = step<Record<string, string | undefined>>({
     ...placed(id, options),

@@ -26,16 +26,18 @@ done </proc/locks`),
 
 const apt: PackageManager = {
   missing: (names) =>
-    probe(sh`dpkg-query -W -f '\${db:Status-Status} \${Package} \${Version} \${Provides}\n'`, ({ stdout }) => {
-      const installed = new Set<string>();
-      for (const [, name = "", version, provides = ""] of stdout.matchAll(
-        /^(?:installed|triggers-\w+) (\S+) (\S+) (.*)$/gm,
-      )) {
-        installed.add(name).add(`${name}=${version}`);
-        for (const other of provides.split(", ")) installed.add(other.replace(/ .*/, ""));
-      }
-      return names.filter((name) => !installed.has(name.replace(/^([^=:/]+)[:/][^=]*/, "$1")));
-    }),
+    light(
+      probe(sh`dpkg-query -W -f '\${db:Status-Status} \${Package} \${Version} \${Provides}\n'`, ({ stdout }) => {
+        const installed = new Set<string>();
+        for (const [, name = "", version, provides = ""] of stdout.matchAll(
+          /^(?:installed|triggers-\w+) (\S+) (\S+) (.*)$/gm,
+        )) {
+          installed.add(name).add(`${name}=${version}`);
+          for (const other of provides.split(", ")) installed.add(other.replace(/ .*/, ""));
+        }
+        return names.filter((name) => !installed.has(name.replace(/^([^=:/]+)[:/][^=]*/, "$1")));
+      }),
+    ),
   // A packaged file is older than dpkg's list of it. Only a package that breaks this rule is worth hashing.
   damaged: (names) =>
     light(
@@ -75,9 +77,9 @@ const dnf: PackageManager = {
     outputLines(
       sh`for name in ${names}; do rpm -q --quiet --whatprovides -- "$name" || rpm -q --quiet -- "$name" || echo "$name"; done`,
     ),
-  damaged: () => outputLines(sh`:`),
+  damaged: () => light(outputLines(sh`:`)),
   // dnf waits for its own lock, and says so.
-  busy: output(sh`:`),
+  busy: light(output(sh`:`)),
   install: (missing) => sh`dnf -y --setopt=install_weak_deps=False install ${missing}`,
 };
 

@@ -3,7 +3,7 @@ import { lines, type Script, sh, type Word } from "../core/script.js";
 import type { Probe, Step, Watch } from "../core/step.js";
 import type { FileStep } from "./file.js";
 import { type Placement, placed } from "./options.js";
-import { differs, type Edit, editDiff, editScript, fileText } from "./write.js";
+import { differs, editDiff, editScript, fileText } from "./write.js";
 
 export interface ServiceOptions extends Placement {
   /** `running` by default. `enabled` only starts it at boot; `stopped` also keeps it from starting at boot. */
@@ -39,16 +39,18 @@ const askedTogether = ["containerd.service", "kubelet.service"];
 
 export function unitState(name: string): Probe<UnitState> {
   const units = askedTogether.includes(unitOf(name)) ? askedTogether : [unitOf(name)];
-  return probe(sh`systemctl show -p LoadState,ActiveState,UnitFileState,NeedDaemonReload -- ${units}`, ({ stdout }) => {
-    const own = stdout.split("\n\n")[units.indexOf(unitOf(name))] ?? "";
-    const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(own)?.[1] ?? "";
-    return {
-      loaded: value("LoadState") !== "not-found",
-      active: value("ActiveState"),
-      enabled: value("UnitFileState"),
-      outdated: value("NeedDaemonReload") === "yes",
-    };
-  });
+  return light(
+    probe(sh`systemctl show -p LoadState,ActiveState,UnitFileState,NeedDaemonReload -- ${units}`, ({ stdout }) => {
+      const own = stdout.split("\n\n")[units.indexOf(unitOf(name))] ?? "";
+      const value = (key: string): string => new RegExp(`^${key}=(.*)$`, "m").exec(own)?.[1] ?? "";
+      return {
+        loaded: value("LoadState") !== "not-found",
+        active: value("ActiveState"),
+        enabled: value("UnitFileState"),
+        outdated: value("NeedDaemonReload") === "yes",
+      };
+    }),
+  );
 }
 
 const isFileStep = (watched: FileStep | Word): watched is FileStep => typeof watched === "object" && "paths" in watched;
@@ -61,6 +63,22 @@ function fingerprint(unit: string, { restartOn = [], binaries = [] }: ServiceOpt
     binaries.length > 0 && sh`stat -Lc '%n %s %.Y' -- ${binaries} 2>/dev/null`,
     sh`true`,
   );
+}
+
+const stampPaths = (unit: string): [script: string, dropIn: string] => [
+  `/etc/kubebed/stamps/${unit}`,
+  `/etc/systemd/system/${unit}.d/zz-kubebed-stamp.conf`,
+];
+
+/** The files by which `service` has each start stamped. Written ahead of a package that starts its service, they spare a restart. */
+export function stampFiles(name: string, options: ServiceOptions): Record<string, string> {
+  const unit = unitOf(name);
+  const [script, dropIn] = stampPaths(unit);
+  const stamp = sh`export LC_ALL=C; mkdir -p /run/kubebed/stamps
+{
+${fingerprint(unit, options)}
+} >${stampPath(unit)}`;
+  return { [script]: `${stamp.text}\n`, [dropIn]: `[Service]\nExecStartPre=-+/bin/bash /etc/kubebed/stamps/%n\n` };
 }
 
 /** Restarts a unit, and fails with the last line that it logged itself. */
@@ -86,22 +104,9 @@ export function service(name: string, options: ServiceOptions = {}): Step {
   const { state = "running", restartOn = [] } = options;
   const stamped =
     state !== "stopped" && unit.endsWith(".service") && (options.restartOn ?? options.binaries) !== undefined;
-  const scriptPath = `/etc/kubebed/stamps/${unit}`;
-  const dropInPath = `/etc/systemd/system/${unit}.d/zz-kubebed-stamp.conf`;
   const current = fingerprint(unit, options);
-  const stampFiles = (script: string | undefined, dropIn: string | undefined): Edit[] => [
-    {
-      path: scriptPath,
-      before: script,
-      after: `${
-        sh`export LC_ALL=C; mkdir -p /run/kubebed/stamps
-{
-${current}
-} >${stampPath(unit)}`.text
-      }\n`,
-    },
-    { path: dropInPath, before: dropIn, after: `[Service]\nExecStartPre=-+/bin/bash /etc/kubebed/stamps/%n\n` },
-  ];
+  const [scriptPath, dropInPath] = stampPaths(unit);
+  const texts = stampFiles(name, options);
   return step({
     ...placed(`service:${name}`, { ...options, after: [...(options.after ?? []), ...restartOn.filter(isFileStep)] }),
     probes: {
@@ -117,7 +122,9 @@ ${current}
         if (!found.loaded || (!atBoot && ["inactive", "failed"].includes(found.active))) return ok;
         return { kind: "change", summary: `stop and disable ${name}`, script: sh`systemctl disable --now -- ${unit}` };
       }
-      const edits = stamped ? stampFiles(script, dropIn).filter(differs) : [];
+      const present = { [scriptPath]: script, [dropInPath]: dropIn };
+      const all = Object.entries(texts).map(([path, after]) => ({ path, before: present[path], after }));
+      const edits = stamped ? all.filter(differs) : [];
       const enable = ["", "disabled", "masked", "masked-runtime", "enabled-runtime"].includes(found.enabled);
       const running = found.active === "active";
       const stale = stamped && (edits.some(({ path }) => path === dropInPath) || stamp?.trim() !== wanted);

@@ -57,8 +57,10 @@ export function sysctl(
           sh`for file in ${entries.map(({ file }) => file)}; do value=absent; IFS= read -rd '' value <"$file"; echo "=\${value//$'\n'}"; done`,
         ),
       ),
-      assignments: outputLines(
-        sh`grep -snHE '^\s*-?[a-z][^=]*=' /etc/sysctl.conf /etc/ufw/sysctl.conf {/etc,/run,/usr/local/lib,/usr/lib}/sysctl.d/*.conf`,
+      assignments: light(
+        outputLines(
+          sh`grep -snHE '^\s*-?[a-z][^=]*=' /etc/sysctl.conf /etc/ufw/sysctl.conf {/etc,/run,/usr/local/lib,/usr/lib}/sysctl.d/*.conf`,
+        ),
       ),
     },
     decide({ saved, live, assignments }) {

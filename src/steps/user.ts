@@ -1,4 +1,4 @@
-import { ok, output, step } from "../core/decide.js";
+import { light, ok, output, step } from "../core/decide.js";
 import { type Script, sh } from "../core/script.js";
 import type { Step } from "../core/step.js";
 import { type Placement, placed } from "./options.js";
@@ -15,11 +15,15 @@ export function user(name: string, options: UserOptions = {}): Step {
   const { groups = [], shell, system } = options;
   return step({
     ...placed(`user:${name}`, options),
-    probes: { entry: output(sh`getent passwd -- ${name}`), member: output(sh`id -Gn -- ${name}`) },
+    probes: {
+      // `id` prints nothing for a user who is not there, so the entry is needed only for the shell.
+      entry: light(output(shell ? sh`getent passwd -- ${name}` : sh`:`)),
+      member: light(output(sh`id -Gn -- ${name}`)),
+    },
     decide({ entry, member }) {
       const missing = groups.filter((group) => !member.split(" ").includes(group));
       const work: [string, Script][] = [];
-      if (!entry)
+      if (!member)
         work.push([`create the user ${name}`, sh`useradd ${system ? "--system" : "--create-home"} -- ${name}`]);
       if (shell && entry.split(":")[6] !== shell)
         work.push([`give ${name} the shell ${shell}`, sh`usermod -s ${shell} -- ${name}`]);

@@ -103,8 +103,10 @@ describe("in up", () => {
     expect(await waitedFor({ hosts: threeControlPlanes }, host, id)).toEqual(expect.arrayContaining(earlier));
   });
 
-  test("a worker pulls its images without waiting for the control plane", async () => {
-    expect((await waitedFor({}, "w1", "containerd.images")).filter((name) => !name.startsWith("w1 "))).toEqual([]);
+  test("a worker pulls its images after the control plane's, while that one starts", async () => {
+    const earlier = await waitedFor({}, "w1", "containerd.images");
+    expect(earlier).toContain("cp1 containerd.images");
+    expect(earlier).not.toContain("cp1 kubeadm.init");
   });
 
   test("no host is erased before every host has the order", async () => {

@@ -22,12 +22,13 @@ export interface ContainerdFiles {
 
 /** Sets `$binary` and `$config`. Needs `scan`. */
 const locate = sh`
-if ! daemon containerd; then
+units=(/{etc,run,usr/local/lib,usr/lib,lib}/systemd/*/containerd[.]service)
+if ! daemon containerd && ((\${#units[@]})); then
   value=$(systemctl show containerd.service -p ExecStart 2>/dev/null)
   [[ $value == *'argv[]='* ]] && { value=\${value##*'argv[]='}; read -ra args <<<"\${value%% ;*}"; }
 fi
 binary=\${args[0]-}
-[[ $binary == /*/containerd && -x $binary ]] || binary=$(command -v containerd)
+[[ $binary == /*/containerd && -x $binary ]] || { hash containerd 2>/dev/null; binary=\${BASH_CMDS[containerd]-}; }
 option --config -config -c || value=${defaultConfigPath}
 config=$value; [[ $config == /* ]] || config=/$config`;
 

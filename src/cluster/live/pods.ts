@@ -8,7 +8,7 @@ for pid in "\${!parents[@]}"; do
   parent=\${parents[pid]}
   case \${names[parent]-} in containerd-shim* | docker-containe* | conmon*) ours "$parent" || continue ;; *) continue ;; esac
   while IFS=: read -r _ controllers path; do
-    [[ $controllers =~ ^(memory|)$ && $path == *kubepods* ]] && { say pod-cgroup "$pid" "$path"; break; }
+    [[ \${controllers:-memory} == memory && $path == *kubepods* ]] && { say pod-cgroup "$pid" "$path"; break; }
   done 2>/dev/null <"/proc/$pid/cgroup"
 done`;
 

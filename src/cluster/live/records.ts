@@ -16,7 +16,7 @@ scan() {
   local file line; names=() parents=()
   for file in /proc/[0-9]*/stat; do
     read -r line <"$file" || continue
-    pid=\${line%% *}; line=\${line#*(}; names[pid]=\${line%)*}
+    line=\${line::128}; pid=\${line%% *}; line=\${line#*(}; names[pid]=\${line%)*}
     line=\${line##*) ? }; parents[pid]=\${line%% *}
   done 2>/dev/null
 }

@@ -33,7 +33,7 @@ test("the probe follows the unit's --config through nested, relative and globbed
   );
   write(files);
   // The machine's own processes and units are kept out of it.
-  const script = containerdFiles.script.text.replace("; scan;", ";");
+  const script = containerdFiles.script.text.replace("; scan;", ";").replace("units=(", "units=(stand-in ");
   const unit = `systemctl() { echo "ExecStart={ argv[]=containerd -c ${folder}/config.toml ; }"; }`;
   const result = containerdFiles.parse({
     stdout: execFileSync("bash", ["-c", `${unit}\n${script}`], { encoding: "utf8" }),
