@@ -13,7 +13,8 @@ export const apiListens: Probe<boolean> = light(
 
 /**
  * Defines `api PATH [CURL_ARGUMENTS…]` and `kube KUBECTL_ARGUMENTS…`. Both ask this host's own API server, so
- * neither depends on a load balancer or on another control plane.
+ * neither depends on a load balancer or on another control plane. A read is given up early, since it is asked again; a
+ * write (`-X` or `-d`) outlasts the server's own limit of 60 s.
  */
 export const apiFunctions: Script = sh`
 api_server() {
@@ -28,7 +29,8 @@ api_server() {
   server=https://$address:$port
 }
 api() {
-  local server name value cert= key=
+  local server name value cert= key= seconds=8
+  [[ " \${*:2} " != *' -'[Xd]' '* ]] || seconds=90
   api_server || return
   while read -r name value; do
     case $name in
@@ -36,7 +38,7 @@ api() {
       client-key-data:) key=$value ;;
     esac
   done <${adminConf} || return
-  curl -sS --fail-with-body -g --http1.1 --max-time 8 --cacert /etc/kubernetes/pki/ca.crt \
+  curl -sS --fail-with-body -g --http1.1 --max-time $seconds --cacert /etc/kubernetes/pki/ca.crt \
     --cert <(printf %s "$cert" | base64 -d) --key <(printf %s "$key" | base64 -d) "\${@:2}" "$server$1"
 }
 kube() {
