@@ -49,8 +49,9 @@ test(`a kill at ${full ? "every step" : "the riskiest steps"} of a first install
       "[cp1] packages",
       "[cp1] kubeadm.init",
       "[w1] kubeadm.join",
-      "[w1] network.routes",
-      "[w1] proof.traffic",
+      // Both hosts start these at once, and the kill at one's line cuts off the other's too.
+      expect.stringContaining("network.routes"),
+      expect.stringContaining("proof.traffic"),
     ]),
   );
   expect((await bed.must("up")).changed).toBe(0);
