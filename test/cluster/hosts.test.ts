@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { nodeAddresses } from "../../src/cluster/addresses.js";
 import { facts } from "../../src/cluster/facts.js";
@@ -101,6 +102,19 @@ describe("the platform", () => {
   ])("is refused, naming %s", (words, found) => {
     expect(platformOf("h", found)).toMatchObject({ code: "unsupported-host", cause: expect.stringContaining(words) });
   });
+});
+
+test.each([
+  ["/etc", "", { name: "root", uid: 0, gid: 0, group: "root" }],
+  [
+    "a directory service",
+    'getent() { [[ $1 == passwd ]] && echo "far:x:70001:70002::/home/a b:/bin/sh" || echo "team:x:70002:"; }',
+    { name: "far", uid: 70001, gid: 70002, group: "team", home: "/home/a b" },
+  ],
+])("facts find the login user in %s", (_, standIn, user) => {
+  const env = { PATH: process.env.PATH, KUBEBED_USER: user.name };
+  const { stdout } = spawnSync("bash", ["--norc", "-c", `${standIn}\n${facts.script.text}`], { env, encoding: "utf8" });
+  expect(facts.parse({ stdout }).user).toMatchObject(user);
 });
 
 test("facts hold lasting addresses and routes, as ip prints them", () => {

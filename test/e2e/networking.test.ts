@@ -20,12 +20,15 @@ const proxyMode = () =>
 
 test("dual stack with nftables, feature gates and a kubeadm patch", async () => {
   const patch = { metadata: { annotations: { patched: "yes" } } };
-  await rebuild({
+  const outcome = await rebuild({
     ip_family: "dual",
     kube_proxy_mode: "nftables",
     feature_gates: { ContextualLogging: false },
     kubeadm_patches: [{ target: "etcd", type: "merge", patch }],
   });
+  // The start that the package made had the right config, so no restart follows.
+  expect(stepsWith(outcome, "changed")).toContain("w1 packages");
+  expect(stepsWith(outcome, "changed")).not.toContain("w1 containerd.service");
   expect(await podRanges()).toMatch(/^10\.244\.1\.0\/24 fd\S+\/64$/);
   expect(await proxyMode()).toBe("nftables");
   expect(

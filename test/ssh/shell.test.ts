@@ -89,6 +89,17 @@ describe.skipIf(noSshd)("a shell on a real sshd, with one session and a read-onl
     expect(results.map(({ stdout }, n) => stdout === `é€😀 ${n}\n`.repeat(200000))).toEqual([true, true, true]);
   });
 
+  test.each([10, 5000])("scripts of %i letters keep their bounds, whatever they hold", async (size) => {
+    const texts = ["é".repeat(size), "1 2:3", "", "ends in newlines\n\n"];
+    const results = await shell.request(
+      texts.map(
+        (text) => sh`printf %s ${text}
+`,
+      ),
+    );
+    expect(results.map(({ stdout }) => stdout)).toEqual(texts);
+  });
+
   test("hostile text survives quoting, the channel and bash", async () => {
     const hostile = fc.constantFrom(..."'\"\\$`!\n\r\t *?~#;&|(){}%\x01\x7f", "$(id)", "'\\''", "-n");
     const text = fc.string({ unit: fc.oneof(hostile, fc.string({ unit: "binary", maxLength: 2 })) });

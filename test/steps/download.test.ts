@@ -75,6 +75,15 @@ describe.skipIf(noNamespaces)("download (needs a mount namespace)", () => {
     expect(readFileSync(tool, "utf8")).toBe("v1");
   });
 
+  test("damage to one download is not held against another", async () => {
+    const { fetch, tool, apply, base, path } = await served({ "/tool": "v1" });
+    const other = download(cluster.lead, cluster, "tool 2", { url: `${base}/tool`, path: path("bin/tool2") });
+    await fetch();
+    await apply(other);
+    writeFileSync(tool, "v9");
+    expect([(await apply(other)).status, (await fetch()).status]).toEqual(["ok", "changed"]);
+  });
+
   test("a URL and a path stay text", async () => {
     const name = "/a[1-2]{x,y}$(id)'q'";
     const { fetch, base, path, asked } = await served({ [name]: "v1" });
