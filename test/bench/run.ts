@@ -49,11 +49,13 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   return (performance.now() - began) / 1000;
 }
 
+const median = (times: number[]) => times.toSorted((a, b) => a - b)[times.length >> 1];
+
 /** The median of each job, taking turns so that all meet the same machine. */
 async function medians(count: number, ...jobs: (() => Promise<unknown>)[]): Promise<number[]> {
   const times: number[][] = jobs.map(() => []);
   for (let i = 0; i < count; i++) for (const [j, job] of jobs.entries()) times[j].push(await timed(job));
-  return times.map((list) => list.sort((a, b) => a - b)[count >> 1]);
+  return times.map(median);
 }
 
 async function onBareHosts<T>(
@@ -138,15 +140,14 @@ if (wanted("install")) {
       floor,
       1.15,
     );
-    atMost("The proof, straight after", await timed(() => kubebed("up")), "floor", floor, 0.25);
-    atMost(
-      "`up --fresh --no-verify`",
-      await timed(() => kubebed("up", "--fresh", "--yes", "--no-verify")),
-      "floor",
-      floor,
-      0.8,
-    );
-    await kubebed("up");
+    const [proofs, rebuilds] = [[await timed(() => kubebed("up"))], []];
+    for (const _ of [1, 2]) {
+      rebuilds.push(await timed(() => kubebed("up", "--fresh", "--yes", "--no-verify")));
+      proofs.push(await timed(() => kubebed("up")));
+    }
+    console.error(`The proofs: ${proofs.map(seconds).join(", ")}`);
+    atMost("The proof, straight after", median(proofs), "floor", floor, 0.25);
+    atMost("`up --fresh --no-verify`", Math.max(...rebuilds), "floor", floor, 0.8);
     const [near, far] = [await withDelay(0, 2200), await withDelay(50, 2300)];
     const [own, ping, direct, delayed] = await medians(
       9,
