@@ -146,7 +146,7 @@ if (wanted("install")) {
       proofs.push(await timed(() => kubebed("up")));
     }
     console.error(`The proofs: ${proofs.map(seconds).join(", ")}`);
-    atMost("The proof, straight after", median(proofs), "floor", floor, 0.25);
+    atMost("The proof, straight after", Math.max(...proofs), "floor", floor, 0.25);
     atMost("`up --fresh --no-verify`", Math.max(...rebuilds), "floor", floor, 0.8);
     const [near, far] = [await withDelay(0, 2200), await withDelay(50, 2300)];
     const [own, ping, direct, delayed] = await medians(
