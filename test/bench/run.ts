@@ -49,13 +49,11 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   return (performance.now() - began) / 1000;
 }
 
-const median = (times: number[]) => times.toSorted((a, b) => a - b)[times.length >> 1];
-
 /** The median of each job, taking turns so that all meet the same machine. */
 async function medians(count: number, ...jobs: (() => Promise<unknown>)[]): Promise<number[]> {
   const times: number[][] = jobs.map(() => []);
   for (let i = 0; i < count; i++) for (const [j, job] of jobs.entries()) times[j].push(await timed(job));
-  return times.map(median);
+  return times.map((list) => list.sort((a, b) => a - b)[count >> 1]);
 }
 
 async function onBareHosts<T>(

@@ -9,11 +9,11 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { $, which } from "zx";
+import { cli, repairs, stepsWith } from "../e2e/bed.js";
 import { buildBox } from "./box.js";
 import { inClosedNetwork, mirrorAddress } from "./network.js";
 import { inventoryOf, variables } from "./settings.js";
 
-const cli = fileURLToPath(new URL("../../dist/kubebed.js", import.meta.url));
 const cache = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "kubebed-vm-test");
 const work = join(cache, "run");
 const state = join(work, "state");
@@ -94,10 +94,7 @@ async function lifeCycle(box: string): Promise<void> {
   const swapAreas = "tail -n +2 /proc/swaps | wc -l";
   const addSwap = "echo '/swapfile none swap sw 0 0' | sudo tee -a /etc/fstab";
 
-  const changes = ({ hosts }) =>
-    Object.entries<{ steps }>(hosts).flatMap(([host, { steps }]) =>
-      steps.filter(({ status }) => status === "changed").map(({ id }) => `${host} ${id}`),
-    );
+  const changes = (outcome) => stepsWith(outcome, "changed");
   const assertProven = (outcome) => {
     for (const host of hosts) assert.ok(changes(outcome).includes(`${host} proof.traffic`), `${host} was not proven.`);
   };
@@ -134,10 +131,7 @@ async function lifeCycle(box: string): Promise<void> {
   await stage("up after the reboot mends only fstab, and proves the cluster", async () => {
     const outcome = await up();
     assertProven(outcome);
-    assert.deepEqual(
-      changes(outcome).filter((step) => !step.includes(" proof.")),
-      ["cp1 os.swap", "w1 os.swap"],
-    );
+    assert.deepEqual(repairs(outcome), ["cp1 os.swap", "w1 os.swap"]);
   });
   await stage("suspend one VM, then the other", async () => {
     await kubebed("suspend", "--limit", "w1");
