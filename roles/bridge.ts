@@ -13,12 +13,12 @@ import {
   outputLines,
   type Ref,
   type Role,
-  restartUnit,
   type Step,
   sh,
   step,
 } from "kubebed";
 import { cniConfDir } from "./containerd.js";
+import { replacePods } from "./kubelet.js";
 import { awaitNode } from "./node.js";
 import { filesIn } from "./probes.js";
 import { erased, registered } from "./refs.js";
@@ -87,13 +87,7 @@ function bridge(host: Host, cluster: Cluster, after: Ref[]): Step {
       if (!stale && edits.length === 0) return ok;
       const change = editChange(edits, `give pods addresses from ${ranges.join(" and ")}`);
       if (!stale) return change;
-      const script = lines(
-        sh`systemctl stop kubelet`,
-        kube.removePods,
-        change.script,
-        sh`ip link delete cni0; rm -rf /run/kubebed/leases`,
-        restartUnit("kubelet"),
-      );
+      const script = replacePods(change.script, sh`ip link delete cni0; rm -rf /run/kubebed/leases`);
       return { ...change, summary: `${change.summary}, and replace the pods of the old range`, script };
     },
   });

@@ -13,6 +13,7 @@ import {
   type Ref,
   type Role,
   restartUnit,
+  type Script,
   type Step,
   service,
   sh,
@@ -144,6 +145,10 @@ export function kubeletConfig(host: Host, cluster: Cluster, after: Ref[]): Step 
   });
 }
 
+/** Runs `work` on a node with no kubelet and no pods. The kubelet then makes its pods anew. */
+export const replacePods = (...work: Script[]): Script =>
+  lines(sh`systemctl stop kubelet`, kube.removePods, work, restartUnit("kubelet"));
+
 /** Correct files do not prove that a process loaded them, and pods keep the driver that they were made under. */
 export function liveDriver(host: Host, cluster: Cluster, after: Ref[]): Step {
   const wanted = host.cgroupDriver;
@@ -183,7 +188,7 @@ export function liveDriver(host: Host, cluster: Cluster, after: Ref[]): Step {
       return {
         kind: "change",
         summary: `replace the pods that still run under ${live.pods}`,
-        script: lines(sh`systemctl stop kubelet`, kube.removePods, restartUnit("kubelet")),
+        script: replacePods(),
       };
     },
   });

@@ -21,7 +21,7 @@ import {
 } from "kubebed";
 import { apiAnswers } from "../control-plane.js";
 import { kubeadmFiles } from "../kubeadm.js";
-import { dropFlags, liveDriver, pathsOf, recordSettings, rivalFlags } from "../kubelet.js";
+import { dropFlags, liveDriver, pathsOf, recordSettings, replacePods, rivalFlags } from "../kubelet.js";
 import { podTrial, unproving } from "../proof.js";
 import { drain, uncordon } from "./drain.js";
 import { type Migration, migrationPath } from "./records.js";
@@ -30,15 +30,7 @@ const backupPath = `${kube.stateFolder}/migration.tar`;
 
 /** Stops the node, lets `edit` change its files, and starts it again. No pod of the old driver is left. */
 const restartWith = (edit: Script): Script =>
-  lines(
-    sh`systemctl stop kubelet`,
-    kube.removePods,
-    sh`systemctl stop containerd`,
-    edit,
-    sh`systemctl daemon-reload`,
-    restartUnit("containerd"),
-    restartUnit("kubelet"),
-  );
+  replacePods(sh`systemctl stop containerd`, edit, sh`systemctl daemon-reload`, restartUnit("containerd"));
 
 function switchDriver(host: Host): Step {
   const to = host.cgroupDriver;

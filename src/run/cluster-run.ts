@@ -97,18 +97,17 @@ export async function withCluster(
       forks: options.forks,
       open: createReadStream,
     };
-    const execute = async (lanes: Lanes, { hosts }: Survey): Promise<Outcome> => {
-      const unbuilt = hosts.filter(({ facts }) => !facts.marker).map((host) => host.spec.name);
-      const plan = await makePlan(lanes, context, new Set(unbuilt));
-      return setup.dryRun ? showPlan(plan, context) : applyPlan(plan, context);
-    };
     const look = (erase: string[]): Promise<Survey> => survey(reader, connections, erase, selected);
     const runOf = (surveyed: Survey): ClusterRun => ({
       cluster: buildCluster(withProvided(spec, setup.machines), surveyed.hosts, details, setup),
       survey: surveyed,
       connections,
       reader,
-      execute: (lanes) => execute(lanes, surveyed),
+      async execute(lanes) {
+        const unbuilt = surveyed.hosts.filter(({ facts }) => !facts.marker).map((host) => host.spec.name);
+        const plan = await makePlan(lanes, context, new Set(unbuilt));
+        return setup.dryRun ? showPlan(plan, context) : applyPlan(plan, context);
+      },
       again: async () => runOf(await look([])),
     });
 

@@ -51,7 +51,7 @@ const recipe = (aptSource: string) => sh`
   install -D -m 600 "$(dpkg -L vagrant | grep '/keys/vagrant.pub$')" root/home/vagrant/.ssh/authorized_keys
   chroot root chown -R vagrant: /home/vagrant
   systemctl --root=root --quiet mask ${needless}
-  # Each switch between processes empties the emulator's caches. Merged timers leave a quarter of those switches.
+  # Each switch between processes empties the emulator's caches. Merged timers spare most of those switches.
   mkdir -p root/etc/systemd/system.conf.d
   printf '[Manager]\nTimerSlackNSec=15ms\n' >root/etc/systemd/system.conf.d/emulated.conf
   : >root/etc/machine-id
