@@ -16,6 +16,7 @@ import {
   sh,
   step,
 } from "kubebed";
+import { podsPath, retryEarlyPods } from "./early-pods.js";
 import { awaitNode, unready } from "./node.js";
 import { faults, isLead } from "./refs.js";
 import { hasServices, trials } from "./trials.js";
@@ -24,12 +25,15 @@ import { hasServices, trials } from "./trials.js";
 const provenPath = `${kube.stateFolder}/proven`;
 /** Holds the id of the run whose test pods may exist. Without it, the leading control plane is not asked for them. */
 const provingPath = `${kube.stateFolder}/proving`;
-const podsPath = "/api/v1/namespaces/kube-system/pods";
 const selector = "?labelSelector=kubebed.io/proof";
 
 const proven = light(output(sh`read -r version run <${provenPath} && [[ $version == 1 ]] && echo "$run"`));
 const proving = light(output(sh`read -r run <${provingPath} && echo "$run"`));
 const pods = kube.apiList<kube.KubePod>(podsPath + selector, sh`[[ -e ${provingPath} ]]`);
+const pending = kube.apiList<kube.KubePod>(
+  `${podsPath}?fieldSelector=status.phase=Pending`,
+  sh`[[ -e ${provingPath} ]]`,
+);
 const events = kube.apiList<kube.KubeEvent>(
   "/api/v1/namespaces/kube-system/events?fieldSelector=type=Warning,involvedObject.kind=Pod",
   sh`[[ -e ${provingPath} ]]`,
@@ -116,9 +120,16 @@ function podRuns(host: Host, cluster: Cluster, after: Ref[], id: string): Step {
     id,
     after,
     beyondLimit: isLead(host, cluster),
-    probes: { proving: on(cluster.lead, proving), pods: on(cluster.lead, pods), events: on(cluster.lead, events) },
-    decide({ proving, pods, events }) {
+    probes: {
+      proving: on(cluster.lead, proving),
+      pods: on(cluster.lead, pods),
+      pending: on(cluster.lead, pending),
+      events: on(cluster.lead, events),
+    },
+    decide({ proving, pods, pending, events }) {
       const pod = podOf(pods, host, cluster);
+      const retry = retryEarlyPods(host, cluster, pod, pending);
+      if (retry) return retry;
       if (proving !== cluster.runId || (pod?.status.phase === "Running" && pod.status.podIPs)) return ok;
       const said =
         pod?.status.message ??

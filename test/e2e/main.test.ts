@@ -169,6 +169,22 @@ describe("plain up", () => {
     expect(await bed.works()).toBe(true);
   });
 
+  test("annotates a pod that shows a new kubelet's refusal, until it is gone", async () => {
+    // The refusal comes from a race. A bad image name puts the same words into a pod's status.
+    const spec = { nodeName: "w1", containers: [{ name: "early", image: "services have not yet been read" }] };
+    await bed.kubectl(`-n kube-system run early --image none --overrides '${JSON.stringify({ spec })}'`);
+    await bed.on("w1", "rm /var/lib/kubebed/proven");
+    const proving = bed.must("up");
+    const annotations = () => bed.kubectl("-n kube-system get pod early -o jsonpath={.metadata.annotations}");
+    await expect.poll(annotations, { timeout: 30_000 }).toContain("kubebed.io/retried");
+    const first = await annotations();
+    await expect.poll(annotations, { timeout: 30_000 }).not.toBe(first);
+    await bed.kubectl("-n kube-system delete pod early --force");
+    const outcome = await proving;
+    expect(stepsWith(outcome, "changed")).toContain("w1 proof.pod");
+    expect(repairs(outcome)).toEqual([]);
+  });
+
   test("waits for a cluster that lost power, and keeps its data", async () => {
     await bed.kubectl("create configmap kept");
     await Promise.all(["cp1", "w1"].map((host) => bed.cutPower(host)));
