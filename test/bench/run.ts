@@ -12,6 +12,10 @@ import { pauseImage } from "../../src/cluster/kubeadm-config.js";
 import { Bed, cli } from "../e2e/bed.js";
 import { ansible, ansiblePlaybook, installPeers, mitogen } from "./peers.js";
 
+// Either can slow every start of Node, and so flatter a ratio to bare `node`.
+delete process.env.NODE_EXTRA_CA_CERTS;
+delete process.env.NODE_OPTIONS;
+
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 const wanted = (part: string) => process.argv.length === 2 || process.argv.includes(part);
 const kubernetes = "1.34.3";
