@@ -26,9 +26,14 @@ async function namedThenMended(host, finding, repair) {
 
 describe("doctor names it, and up mends it", () => {
   test('Antrea: the kubelet is given "groupfs", which kubeadm accepts in silence', async () => {
+    // The wrapper speaks first, so that journald files the kubelet's start-up lines under another name.
+    const dropIn = "/run/systemd/system/kubelet.service.d/99-wrapper.conf";
     await bed.on(
       "w1",
-      `sed -i 's/^cgroupDriver:.*/cgroupDriver: groupfs/' /var/lib/kubelet/config.yaml; ${restartKubelet}`,
+      `sed -i 's/^cgroupDriver:.*/cgroupDriver: groupfs/' /var/lib/kubelet/config.yaml
+mkdir -p "$(dirname ${dropIn})"
+systemctl cat kubelet | sed -n 's|^ExecStart=\\(.* --config.*\\)|[Service]\\nExecStart=\\nExecStart=/bin/sh -c "echo starting; sleep 0.1; exec \\1"|p' >/tmp/wrapper
+mv /tmp/wrapper ${dropIn}; ${restartKubelet}; rm ${dropIn}; systemctl daemon-reload`,
     );
     const found = await namedThenMended("w1", /groupfs.*config\.yaml:\d+|config\.yaml:\d+.*groupfs/, "kubelet.config");
     expect(found.hosts.w1.driver).toMatchObject({ kubelet: "cgroupfs", runtime: "systemd" });

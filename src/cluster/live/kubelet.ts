@@ -29,12 +29,13 @@ kubelet_settings() {
 
 /**
  * Files can change after a start, and the runtime can overrule them, so the kubelet's own start-up lines come first.
- * Needs `scan`.
+ * They are found by process id alone: journald can file a process's first second under the name that it had before its
+ * exec, such as `(kubelet)`. Needs `scan`.
  */
 export const runningKubeletScript = sh`
 if daemon kubelet; then
   say kubelet-pid '' "$pid"; kubelet_settings kubelet
-  say kubelet-log '' "$(timeout 10 journalctl -qb -o cat "_PID=$pid" _COMM=kubelet 2>/dev/null |
+  say kubelet-log '' "$(timeout 10 journalctl -qb -o cat "_PID=$pid" 2>/dev/null |
     sed -n '/Kubelet version\|cgroup driver setting/p; /Creating Container Manager object/{p;q}; 2000q')"
 fi`;
 
