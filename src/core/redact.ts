@@ -7,7 +7,7 @@ const patterns: [RegExp, string][] = [
   [/-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g, hidden],
   [/(\b[a-z][a-z0-9+.-]{0,15}:\/\/[^\s/:@]*:)[^\s/]*@/gi, `$1${hidden}@`], // password in a URL
   [
-    /((?:client-key-data|password|identitytoken|authorization|\bauth|\btoken)["']?[ \t]*[:=][ \t]*)("(?:\\.|[^"\\\n])*"|'[^'\n]*'|\[[^\]\n]*\]|(?:(?:Basic|Bearer) )?[^\s,]+)/gi,
+    /((?:client-key-data|password|identitytoken|authorization|\bauth(?!=(?:true|false)\b)|\btoken)["']?[ \t]*[:=][ \t]*)("(?:\\.|[^"\\\n])*"|'[^'\n]*'|\[[^\]\n]*\]|(?:(?:Basic|Bearer) )?[^\s,]+)/gi,
     `$1${hidden}`,
   ],
 ];

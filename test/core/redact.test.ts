@@ -29,6 +29,7 @@ test.each([
   "http://[2001:db8::1]:3128",
   "Permission denied (publickey,password).",
   "certificate-authority-data: QUFBQQ==",
+  '["--enable-bootstrap-token-auth=true","--client-cert-auth=false"]',
 ])("%j stays", (text) => {
   expect(redact(text)).toBe(text);
 });
