@@ -9,6 +9,7 @@ import {
   ok,
   on,
   type Problem,
+  type Ref,
   type Step,
   service,
   sh,
@@ -123,6 +124,34 @@ function clusterAnswers({ lead }: Cluster): Step {
   });
 }
 
+/**
+ * A kubelet of another minor gives static pods new UIDs, and so replaces etcd and the API server some seconds after its
+ * start. Until then the old ones answer, and their mirror pods look Ready: only the kubelet's own list tells them apart.
+ */
+function staticPods(host: Host, after: Ref[]): Step {
+  return step({
+    id: "upgrade.static-pods",
+    after,
+    probes: { pods: kube.apiList<kube.KubePod>(`/api/v1/nodes/${host.nodeName}/proxy/pods`) },
+    decide({ pods = [] }) {
+      const own = pods.filter(
+        ({ metadata: { labels, annotations } }) =>
+          labels?.tier === "control-plane" && annotations?.["kubernetes.io/config.source"] === "file",
+      );
+      const late = own.find((pod) => kube.readiness(pod)?.status !== "True");
+      if (own.length > 0 && !late) return ok;
+      const otherwise = {
+        code: "api-down",
+        what: `The control plane on ${host.name} does not come up under the new kubelet.`,
+        cause: late ? `the pod ${late.metadata.name} is not Ready.` : "the kubelet does not list its pods.",
+        next: "kubebed logs ./kubebed-logs",
+      };
+      // No watch: a new pod fails on its port for as long as the old one still has it.
+      return { kind: "wait", summary: "the new kubelet to run the control plane", timeoutSeconds: 600, otherwise };
+    },
+  });
+}
+
 function finish(host: Host, cluster: Cluster): Step {
   const version = cluster.versions.kubernetes;
   return step({
@@ -179,7 +208,7 @@ function upgradeSteps(host: Host, cluster: Cluster): Step[] {
     configured,
     running,
     liveDriver(host, cluster, [running]),
-    ...(host.controlPlane ? [apiAnswers(host, cluster, [running])] : []),
+    ...(host.controlPlane ? [staticPods(host, [running]), apiAnswers(host, cluster, [running])] : []),
     ready(host, cluster, [running], { warnOfCordon: false }),
     uncordon(host.nodeName, cluster, [drained]),
     finish(host, cluster),

@@ -17,12 +17,18 @@ interface Metadata {
   deletionTimestamp?: string;
 }
 
+interface Condition {
+  type: string;
+  status: string;
+  message?: string;
+}
+
 export interface KubeNode {
   metadata: Metadata;
   spec: { podCIDRs?: string[]; taints?: Taint[]; unschedulable?: boolean };
   status: {
     addresses?: { type: string; address: string }[];
-    conditions?: { type: string; status: string; message?: string }[];
+    conditions?: Condition[];
     nodeInfo: { kubeletVersion: string; bootID: string };
   };
 }
@@ -30,7 +36,7 @@ export interface KubeNode {
 export interface KubePod {
   metadata: Metadata;
   spec: { nodeName?: string; volumes?: { emptyDir?: unknown }[] };
-  status: { phase: string; message?: string; podIPs?: { ip: string }[] };
+  status: { phase: string; message?: string; podIPs?: { ip: string }[]; conditions?: Condition[] };
 }
 
 export interface KubeEvent {
@@ -47,8 +53,12 @@ export function apiObject<T>(path: string, guard: Script = sh`:`): Probe<T | und
 }
 
 export function apiList<T>(path: string, guard?: Script): Probe<T[] | undefined> {
-  const list = apiObject<{ items: T[] }>(path, guard);
-  return probe(list.script, (result) => list.parse(result)?.items);
+  // A kubelet writes its empty list as null.
+  const list = apiObject<{ items: T[] | null }>(path, guard);
+  return probe(list.script, (result) => {
+    const found = list.parse(result);
+    return found && (found.items ?? []);
+  });
 }
 
 /** Sends an object. `type` is the end of the content type: `json` or `merge-patch+json`. Needs `apiFunctions`. */
@@ -113,8 +123,8 @@ export const addonObjects: Probe<(Workload | undefined)[]> = probe(overview, (re
 export const nodeNamed = (all: KubeNode[] | undefined, name: string): KubeNode | undefined =>
   all?.find(({ metadata }) => metadata.name === name);
 
-export const readiness = (node: KubeNode | undefined): { status: string; message?: string } | undefined =>
-  node?.status.conditions?.find(({ type }) => type === "Ready");
+export const readiness = (object: KubeNode | KubePod | undefined): { status: string; message?: string } | undefined =>
+  object?.status.conditions?.find(({ type }) => type === "Ready");
 
 export const internalIps = (node: KubeNode): string[] =>
   (node.status.addresses ?? []).filter(({ type }) => type === "InternalIP").map(({ address }) => address);

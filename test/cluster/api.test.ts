@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { adminConf, apiFunctions } from "../../src/cluster/api.js";
-import { apiSend } from "../../src/cluster/objects.js";
+import { apiList, apiSend } from "../../src/cluster/objects.js";
 
 function secondsFor(call) {
   const standIns = 'api_server() { server=https://cp1; }; curl() { echo "$@"; }';
@@ -16,4 +16,12 @@ test.each(["api /pods -X DELETE", "api /pods -H 'a: b' -d {}", apiSend("PATCH", 
 
 test("a read ends in time for a wait to name a fault", () => {
   expect(secondsFor("api /nodes --no-globoff")).toBeLessThan(10);
+});
+
+test.each([
+  [0, '{"kind":"PodList","items":null}', []],
+  [0, '{"kind":"PodList","items":[{}]}', [{}]],
+  [22, '{"kind":"Status","code":403}', undefined],
+])("a list from curl's exit code %d and %s is %j", (code, stdout, expected) => {
+  expect(apiList("/pods").parse({ code, stdout, stderr: "" })).toEqual(expected);
 });

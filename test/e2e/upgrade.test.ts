@@ -1,3 +1,4 @@
+import { kube } from "kubebed";
 import { afterAll, expect, test } from "vitest";
 import { Bed, busybox, errors, stepsWith } from "./bed.js";
 
@@ -37,8 +38,12 @@ test("upgrade resumes after a kill, and keeps workloads, drivers and patches", a
   await killed.reaches(/\[w1\] download\.kubelet/);
   killed.child.kill("SIGKILL");
   expect(errors(await bed.json("up"))[0]).toMatchObject({ host: "w1", code: "upgrade-unfinished" });
+  const finished = Number(await bed.on("cp1", `stat -c %Y ${kube.markerPath}`)) * 1000;
   await bed.must("upgrade");
 
+  // The worker's turn came only after the new kubelet had restarted the control plane, and had seen it Ready.
+  const started = await bed.kubectl("get pods -n kube-system -l tier=control-plane -o jsonpath={..running.startedAt}");
+  expect(started.split(" ").map((time) => Date.parse(time) < finished)).toEqual([true, true, true, true]);
   expect(await versions()).toBe("v1.34.3 v1.34.3");
   expect(await bed.kubectl("get nodes -o jsonpath={..unschedulable}")).toBe("");
   expect(

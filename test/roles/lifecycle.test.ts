@@ -136,6 +136,26 @@ describe("an upgrade from 1.32.3", () => {
     expect(verdict(stepOf(first, "upgrade.allowed").decide({}))).toBe(expected);
   });
 
+  const pod = (source, status) => ({
+    metadata: {
+      name: "etcd-cp1",
+      labels: { tier: "control-plane" },
+      annotations: { "kubernetes.io/config.source": source },
+    },
+    status: { conditions: status && [{ type: "Ready", status }] },
+  });
+
+  test.each([
+    ["does not answer", undefined, "wait"],
+    ["has not read its manifests", [], "wait"],
+    ["has no status for a static pod", [pod("file", "True"), pod("file")], "wait"],
+    ["has a static pod that is not Ready", [pod("file", "True"), pod("file", "False")], "wait"],
+    ["has only a user's pod that is not Ready", [pod("file", "True"), pod("api", "False")], "ok"],
+  ])("a control plane whose new kubelet %s", async (_, pods, expected) => {
+    const lanes = await lanesTo("1.33.4");
+    expect(stepOf(lanes.get("cp2"), "upgrade.static-pods").decide({ pods }).kind).toBe(expected);
+  });
+
   test("to the same version has no steps", async () => {
     expect((await lanesTo("1.32.3")).size).toBe(0);
   });
