@@ -29,7 +29,7 @@ export interface KubeNode {
   status: {
     addresses?: { type: string; address: string }[];
     conditions?: Condition[];
-    nodeInfo: { kubeletVersion: string; bootID: string };
+    nodeInfo: { kubeletVersion: string; containerRuntimeVersion?: string; bootID: string };
   };
 }
 

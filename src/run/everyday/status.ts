@@ -1,5 +1,6 @@
 import { apiFunctions } from "../../cluster/api.js";
 import { liveDrivers } from "../../cluster/live-driver.js";
+import { internalIps, type KubeNode, nodeNamed, readiness } from "../../cluster/objects.js";
 import type { HostReport, Outcome } from "../../core/events.js";
 import { KubebedError, type Problem } from "../../core/problem.js";
 import type { Machine } from "../../core/provider.js";
@@ -24,16 +25,6 @@ export interface StatusOutcome extends Outcome<HostStatus> {
   api?: "up" | "down" | "absent";
 }
 
-interface ApiNode {
-  metadata: { name: string };
-  spec?: { unschedulable?: boolean };
-  status?: {
-    conditions?: { type: string; status: string }[];
-    addresses?: { type: string; address: string }[];
-    nodeInfo?: { kubeletVersion?: string; containerRuntimeVersion?: string };
-  };
-}
-
 const noCluster = 99;
 const nodesScript = sh`[[ -e /etc/kubernetes/manifests/kube-apiserver.yaml ]] || exit ${noCluster}
 ${apiFunctions}
@@ -52,17 +43,18 @@ async function inspect({ spec, shell }: Connection) {
   return { name: spec.name, driver: { kubelet, runtime, pods }, versions, nodes };
 }
 
-function fromNode({ metadata, spec, status }: ApiNode): Pick<HostStatus, "node" | "versions"> {
+function fromNode(node: KubeNode): Pick<HostStatus, "node" | "versions"> {
+  const { metadata, spec, status } = node;
   return {
     node: {
       name: metadata.name,
-      ready: status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false,
-      schedulable: !spec?.unschedulable,
-      addresses: status?.addresses?.filter(({ type }) => type === "InternalIP").map(({ address }) => address) ?? [],
+      ready: readiness(node)?.status === "True",
+      schedulable: !spec.unschedulable,
+      addresses: internalIps(node),
     },
     versions: {
-      kubelet: status?.nodeInfo?.kubeletVersion?.replace(/^v/, ""),
-      runtime: status?.nodeInfo?.containerRuntimeVersion?.replace(/:\/\/v?/, " "),
+      kubelet: status.nodeInfo.kubeletVersion.replace(/^v/, ""),
+      runtime: status.nodeInfo.containerRuntimeVersion?.replace(/:\/\/v?/, " "),
     },
   };
 }
@@ -112,7 +104,7 @@ export function status(options: Options): Promise<StatusOutcome> {
 
     const replies = [...found.values()].flatMap(({ name, nodes }) => (nodes ? [{ host: name, ...nodes }] : []));
     const reply = replies.find(({ code }) => code === 0) ?? replies.find(({ code }) => code !== noCluster);
-    const nodes: ApiNode[] = reply?.code === 0 ? JSON.parse(reply.stdout).items : [];
+    const nodes: KubeNode[] = reply?.code === 0 ? JSON.parse(reply.stdout).items : [];
     const empty = !reply && (replies.length > 0 || [...states.values()].every((state) => state === "absent"));
     const api = reply?.code === 0 ? "up" : empty ? "absent" : "down";
     if (reply && api === "down")
@@ -126,7 +118,7 @@ export function status(options: Options): Promise<StatusOutcome> {
 
     const hosts: Record<string, HostStatus> = {};
     for (const { name, nodeName, controlPlane } of project.selected) {
-      const node = nodes.find(({ metadata }) => metadata.name === nodeName);
+      const node = nodeNamed(nodes, nodeName);
       const [state = "absent", answer] = [states.get(name), found.get(name)];
       hosts[name] = {
         steps: [],
