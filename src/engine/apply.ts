@@ -4,8 +4,9 @@ import type { Outcome, StepReport } from "../core/events.js";
 import { stopwatch } from "../core/events.js";
 import { unlessInterrupted } from "../core/interrupt.js";
 import { type FailureKind, interrupted, KubebedError, type Problem } from "../core/problem.js";
-import type { Decision } from "../core/step.js";
+import type { Decision, Probe } from "../core/step.js";
 import { lastLine } from "../core/words.js";
+import { probesAhead } from "./ahead.js";
 import { runChange } from "./change.js";
 import { type Context, decide } from "./context.js";
 import type { Node } from "./graph.js";
@@ -13,8 +14,11 @@ import { announce, type Plan, type Planned, planOutcome, showPlan, warn } from "
 import { Halted, Turns } from "./turns.js";
 import { runWait } from "./wait.js";
 
-/** How a step ended, for those that wait for it. `moved` means that it or a step before it changed or waited. */
-type Ending = "still" | "moved" | "stopped";
+/**
+ * How a step ended, for those that wait for it: the reader's round in which it was last probed, so that none of them
+ * decides on an older answer. 0 means that neither it nor a step before it changed or waited, and the plan holds.
+ */
+type Ending = number | "stopped";
 
 class Run {
   readonly reports = new Map<Node, StepReport>();
@@ -25,7 +29,10 @@ class Run {
   private readonly slots: LimitFunction;
   private readonly turns = new Turns();
 
-  constructor(private readonly context: Context) {
+  constructor(
+    private readonly context: Context,
+    private readonly ahead: Map<Node, Probe<unknown>[]>,
+  ) {
     this.slots = pLimit(context.forks ?? Number.POSITIVE_INFINITY);
   }
 
@@ -35,29 +42,42 @@ class Run {
       this.end(node, { id, status: "skipped", ms: 0 });
       return "stopped";
     }
-    const known = earlier.includes("moved") ? undefined : decision;
+    const since = Math.max(0, ...earlier.filter((ending) => ending !== "stopped"));
+    const known = since > 0 ? undefined : decision;
     if (known?.kind === "ok") {
       warn(node, known, this.context);
       this.end(node, { id, status: "ok", ms });
-      return "still";
+      return 0;
     }
-    return this.settle(node, serial ? undefined : known);
+    const decideFirst = async (): Promise<Decision> =>
+      serial
+        ? decide(node, this.context)
+        : (known ?? this.probe(node, since || undefined, decision?.kind !== "change"));
+    if (!(await this.settle(node, decideFirst))) return "stopped";
+    return Math.max(1, since, this.context.reader.lastRound(node.host, Object.values(node.step.probes)));
   }
 
-  private async settle(node: Node, known: Decision | undefined): Promise<Ending> {
+  /** If the step is likely to be in order, the light probes of those that follow it share its request. */
+  private probe(node: Node, since: number | undefined, mayBeOk: boolean): Promise<Decision> {
+    const decision = decide(node, this.context, since);
+    if (mayBeOk) this.context.reader.readAhead(node.host, this.ahead.get(node) ?? []);
+    return decision;
+  }
+
+  private async settle(node: Node, decideFirst: () => Promise<Decision>): Promise<boolean> {
     let elapsed = stopwatch();
     const report: StepReport = { id: node.step.id, status: "ok", ms: 0 };
     try {
       await this.turns.take(node.step.serial, async () => {
         elapsed = stopwatch();
-        await this.converge(node, known ?? (await decide(node, this.context)), report);
+        await this.converge(node, await decideFirst(), report);
       });
-      return "moved";
+      return true;
     } catch (error) {
       if (this.context.signal?.aborted || error instanceof Halted) report.status = "skipped";
       else if (error instanceof KubebedError) report.status = this.record(node, error);
       else throw error;
-      return "stopped";
+      return false;
     } finally {
       this.end(node, { ...report, ms: elapsed() });
     }
@@ -91,7 +111,7 @@ class Run {
           return runChange(node, wanted, this.context);
         });
       });
-      decision = await decide(node, this.context);
+      decision = await this.probe(node, undefined, true);
     }
     warn(node, decision, this.context);
   }
@@ -145,7 +165,7 @@ class Run {
 export async function applyPlan(plan: Plan, context: Context): Promise<Outcome> {
   if (plan.blockers.length > 0) return showPlan(plan, context, true);
   announce(plan, context);
-  const run = new Run(context);
+  const run = new Run(context, probesAhead(plan));
   const endings = new Map<Node, Promise<Ending>>();
   for (const planned of plan.steps) {
     const earlier = Promise.all(planned.node.waitsFor.flatMap((node) => endings.get(node) ?? []));

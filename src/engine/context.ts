@@ -19,8 +19,8 @@ export interface Context {
 }
 
 /** Probes a step and lets it decide. A `decide` that throws an explained error is blocked. */
-export async function decide({ host, step }: Node, { reader }: Context): Promise<Decision> {
-  const found = await reader.read(host, step.probes);
+export async function decide({ host, step }: Node, { reader }: Context, since?: number): Promise<Decision> {
+  const found = await reader.read(host, step.probes, since);
   try {
     const decision = step.decide(found);
     return decision.kind === "blocked"

@@ -10,6 +10,7 @@ interface Batch {
   probes: Probe<unknown>[];
   positions: Map<string, number>;
   results: Promise<Result[]>;
+  round: number;
 }
 
 /** One request. Most probes only read a file, and a fork costs more than that, so the light ones share a script. */
@@ -31,6 +32,10 @@ async function ask(shell: Shell, probes: Probe<unknown>[]): Promise<Result[]> {
 /** Answers probes. All that are asked in one turn of the event loop travel in one request a host, duplicates merged. */
 export class Reader {
   private readonly batches = new Map<string, Batch>();
+  /** The last request that carried each script, by host. */
+  private readonly carried = new Map<string, Map<string, Batch>>();
+  /** Counts the turns in which requests were sent. */
+  private round = 1;
   /** Thirty hosts share one answer about the Nodes, so it is parsed once. */
   private readonly parsed = new WeakMap<Result, Map<unknown, unknown>>();
 
@@ -47,10 +52,22 @@ export class Reader {
     });
   }
 
-  async read<Found>(host: string, probes: Probes<Found>): Promise<Found> {
+  /** An answer of the round `since`, or of a later one, is not asked for again. */
+  async read<Found>(host: string, probes: Probes<Found>, since = Number.POSITIVE_INFINITY): Promise<Found> {
     const entries = Object.entries<Probe<unknown>>(probes);
-    const values = await Promise.all(entries.map(([name, probe]) => this.answer(probe.host ?? host, name, probe)));
+    const answers = entries.map(([name, probe]) => this.answer(probe.host ?? host, name, probe, since));
+    const values = await Promise.all(answers);
     return Object.fromEntries(entries.map(([name], i) => [name, values[i]])) as Found;
+  }
+
+  /** Adds probes to a request that is about to go to the host anyway. */
+  readAhead(host: string, probes: Probe<unknown>[]): void {
+    if (this.batches.has(host)) for (const probe of probes) this.enqueue(host, probe);
+  }
+
+  /** The last round in which any of them was asked. */
+  lastRound(host: string, probes: Probe<unknown>[]): number {
+    return Math.max(0, ...probes.map((one) => this.carried.get(one.host ?? host)?.get(one.script.text)?.round ?? 0));
   }
 
   /** A host that cannot be asked must not hide the failure itself. */
@@ -59,11 +76,18 @@ export class Reader {
     return found ? inquiry.explain(found, failure) : failure;
   }
 
-  private async answer(host: string, name: string, probe: Probe<unknown>): Promise<unknown> {
+  private enqueue(host: string, probe: Probe<unknown>): Batch {
+    const { text } = probe.script;
     const batch = this.batches.get(host) ?? this.open(host);
-    const position = batch.positions.get(probe.script.text) ?? batch.probes.push(probe) - 1;
-    batch.positions.set(probe.script.text, position);
-    const result = (await batch.results)[position];
+    if (!batch.positions.has(text)) batch.positions.set(text, batch.probes.push(probe) - 1);
+    this.carried.set(host, (this.carried.get(host) ?? new Map<string, Batch>()).set(text, batch));
+    return batch;
+  }
+
+  private async answer(host: string, name: string, probe: Probe<unknown>, since: number): Promise<unknown> {
+    const last = this.carried.get(host)?.get(probe.script.text);
+    const batch = last && last.round >= since ? last : this.enqueue(host, probe);
+    const result = (await batch.results)[batch.positions.get(probe.script.text) ?? -1];
     // Silence must never be read as "absent": a step would then build over what is there.
     if (!result || result.code === 124)
       throw new KubebedError("failed", {
@@ -82,11 +106,13 @@ export class Reader {
   private open(host: string): Batch {
     const shell = this.shell(host);
     const probes: Probe<unknown>[] = [];
+    const { round } = this;
     const results = new Promise(setImmediate).then(() => {
       this.batches.delete(host);
+      this.round = Math.max(this.round, round + 1);
       return ask(shell, probes);
     });
-    const batch = { probes, positions: new Map<string, number>(), results };
+    const batch = { probes, positions: new Map<string, number>(), results, round };
     this.batches.set(host, batch);
     return batch;
   }

@@ -28,9 +28,16 @@ export function lab(lanes, { done = [], jobs = {}, reads = {}, unbuilt = [], ...
     const nameOf = ({ text }) => `${host} ${/(?:read|set) '(.*)'$/.exec(text)[1]}`;
     return {
       async request(scripts) {
-        const names = scripts.map(nameOf);
-        seen.requests.push(names);
-        return names.map((name) => ({ code: 0, stdout: state.get(name) ?? "", stderr: "", ...reads[name]?.() }));
+        const answer = (name) => ({ code: 0, stdout: state.get(name) ?? "", stderr: "", ...reads[name]?.() });
+        const namesIn = ({ text }) => [...text.matchAll(/read '(.*)'$/gm)].map(([, key]) => `${host} ${key}`);
+        seen.requests.push(scripts.flatMap(namesIn));
+        return scripts.map((script) => {
+          // Light probes share a script, and a mark parts their answers.
+          const mark = /'%s%d%s' '(.*?)'/.exec(script.text)?.[1];
+          if (!mark) return answer(nameOf(script));
+          const parts = namesIn(script).map((name) => `${answer(name).stdout}${mark}0${mark}`);
+          return { code: 0, stdout: parts.join(""), stderr: "" };
+        });
       },
       async job(script, options) {
         const name = nameOf(script);
