@@ -61,10 +61,11 @@ export async function startEngine() {
     PATH: `${unpacked}/usr/sbin:${unpacked}/usr/bin:${process.env.PATH}`,
   };
   writeFileSync(join(dir, "proxy"), proxy(join(dir, "outer")), { mode: 0o755 });
+  // Its resolver asks a closed port. A query that gets no answer would hold a container's stop back for seconds.
   const inside = sh`mount -t tmpfs tmpfs /run; ip link set lo up
 while :; do
   dockerd --host ${env.DOCKER_HOST} --data-root ${dir}/data --pidfile /run/docker.pid --userland-proxy-path ${dir}/proxy \
-    --cgroup-parent ${basename(dir)} --default-ulimit "nofile=$(ulimit -Hn)" >>${dir}/log 2>&1 &
+    --dns 127.0.0.1 --cgroup-parent ${basename(dir)} --default-ulimit "nofile=$(ulimit -Hn)" >>${dir}/log 2>&1 &
   until [[ -e ${dir}/restart ]]; do sleep 0.2; done
   kill $!; wait $! || true; rm ${dir}/restart
 done`;

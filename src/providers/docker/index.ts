@@ -93,11 +93,7 @@ export function engineProvider(name: EngineName, context: ProviderContext): Prov
       save: (snapshot, note) => exclusively(() => snapshots.save(site, snapshot, note)),
       list: () => exclusively(() => snapshots.list(site)),
       remove: (snapshot) => exclusively(() => snapshots.remove(site, snapshot)),
-      restore: (snapshot) =>
-        exclusively(async () => {
-          await snapshots.stage(site, snapshot);
-          await bringUp(namesOf(await hostsNow()));
-        }),
+      restore: (snapshot) => exclusively(async () => bringUp(namesOf(await snapshots.stage(site, snapshot)))),
     },
     destroy: (names) => exclusively(() => destroy(site, names)),
   };

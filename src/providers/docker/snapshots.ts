@@ -25,8 +25,11 @@ async function inStore(site: Site, hosts: EngineHost[], purpose: string, script:
   const text = sh`export LC_ALL=C; shopt -s nullglob; cd /snapshots; ${digest}
 ${script}`.text;
   // A killed run's script may still be at work.
-  await engine.attempt(["rm", "-f", name]);
-  if ((await engine.inspect("volume", [volumeOf(site)])).length === 0)
+  const [, stores] = await Promise.all([
+    engine.attempt(["rm", "-f", name]),
+    engine.inspect("volume", [volumeOf(site)]),
+  ]);
+  if (stores.length === 0)
     await engine.must(purpose, ["volume", "create", ...labelFlags(site, { kind: "snapshots" }), volumeOf(site)]);
   const args = errand(site, hosts[0]?.image ?? "", text, [...flags, ...volumes.flatMap((volume) => ["-v", volume])]);
   return engine.must(purpose, args, { seconds: 3600 });
@@ -88,9 +91,10 @@ done`;
 }
 
 /** The copies are made while the hosts still run, so a full disk costs nothing. */
-export async function stage(site: Site, name: string): Promise<void> {
-  await finishRestore(site, await findHosts(site));
-  const { hosts } = await findHosts(site);
+export async function stage(site: Site, name: string): Promise<EngineHost[]> {
+  const found = await findHosts(site);
+  await finishRestore(site, found);
+  const { hosts } = found;
   const copy = sh`refuse() { echo "refused: $1"; exit; }
 [[ -d ${name} ]] || refuse 'there is none of that name.'
 [[ $(cat ${name}/format) == 1 ]] || refuse 'it is damaged, or a newer kubebed saved it.'
@@ -107,4 +111,5 @@ sync -f /disks/*`;
   if (cause) throw new KubebedError("blocked", { code: "snapshot-unfit", what, cause, next: "Save a new one." });
   const flag = ["volume", "create", ...labelFlags(site, { kind: "restoring" }), `kubebed-${site.id}-restoring`];
   await site.engine.must(`restore the snapshot ${name}`, flag);
+  return hosts;
 }

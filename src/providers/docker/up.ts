@@ -88,7 +88,12 @@ const pruned = ({ name }: EngineHost): KubebedError =>
   });
 
 /** The disk stays, and so do the ports where they are free. */
-async function replaceRunner(site: Site, host: EngineHost, wanted: HostSpec, allowed: Allowance): Promise<void> {
+async function replaceRunner(
+  site: Site,
+  host: EngineHost,
+  wanted: HostSpec,
+  allowed: Promise<Allowance>,
+): Promise<void> {
   const { engine } = site;
   if (host.runner) {
     if (host.state === "running") await engine.must(`stop ${host.name}`, ["stop", host.object]);
@@ -100,14 +105,14 @@ async function replaceRunner(site: Site, host: EngineHost, wanted: HostSpec, all
     if (host.installed) throw pruned(host);
     host.image = await hostImage(site);
   }
-  await engine.must(`create ${host.name}`, createFlags(site, host, wanted, ports, allowed));
+  await engine.must(`create ${host.name}`, createFlags(site, host, wanted, ports, await allowed));
   Object.assign(host, {
     state: "stopped",
     runner: { kind: "runner", name: host.name, ports, settings: settingsOf(wanted) },
   });
 }
 
-async function start(site: Site, host: EngineHost, wanted: HostSpec, allowed: Allowance): Promise<void> {
+async function start(site: Site, host: EngineHost, wanted: HostSpec, allowed: Promise<Allowance>): Promise<void> {
   const { engine } = site;
   if (host.state === "suspended") await engine.must(`resume ${host.name}`, ["unpause", host.object]);
   if (host.state === "suspended") host.state = "running";
@@ -133,9 +138,8 @@ const connect = (site: Site, hosts: EngineHost[]): Promise<Map<string, string[]>
 export async function bringUp(site: Site, names: string[], install?: (name: string) => Promise<boolean>) {
   const { spec, emit } = site;
   const found = await findHosts(site);
-  await finishRestore(site, found);
   let { hosts } = found;
-  await foresee(site, hosts);
+  await together([finishRestore(site, found), foresee(site, hosts)]);
   const artifacts = hosts[0]?.artifacts ?? (await chooseArtifacts(spec, emit));
   // By this folder, a run with no inventory knows its provider.
   await mkdir(site.folder, { recursive: true, mode: 0o700 });
@@ -154,13 +158,14 @@ export async function bringUp(site: Site, names: string[], install?: (name: stri
   const replaced = toReplace(wanted, hosts);
   if (replaced.length > 0) emit({ type: "note", text: `Rebooting ${listed(replaced)} to change mounts or limits.` });
   await task(emit, `Booting ${listed(namesOf(wanted))}`, async () => {
-    const [places, allowed] = await together([connect(site, hosts), allowanceOf(site, image)]);
+    const [placed, allowed] = [connect(site, hosts), allowanceOf(site, image)];
     const boot = async (host: HostSpec): Promise<void> => {
+      const places = await placed;
       const layer = layers.get(host.name);
       const under = { image: layer ?? image, installed: layer !== undefined, machineImage: spec.machineImage };
       const rest = { addresses: places.get(host.name) ?? [], ...under, artifacts };
       await start(site, named(host.name) ?? (await createDisk(site, host, rest)), host, allowed);
     };
-    await together(wanted.map(boot));
+    await together([placed, allowed, ...wanted.map(boot)]);
   });
 }
