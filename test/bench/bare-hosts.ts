@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { $ } from "zx";
 import { pauseImage } from "../../src/kubernetes/kubeadm-config.js";
 import { Bed, cli } from "../e2e/bed.js";
-import { atMost, faster, medians, row, seconds, timed } from "./measure.js";
+import { atMost, faster, medians, row, seconds, thrice, timed } from "./measure.js";
 import { ansible, ansiblePlaybook, installPeers, mitogen } from "./peers.js";
 
 export const kubernetes = "1.34.3";
@@ -89,24 +89,27 @@ let floorSeconds: number | undefined;
 
 /** Measured once in a run, by the first group that asks. Ask before starting other hosts. */
 export async function floor(): Promise<number> {
-  floorSeconds ??= await onBareHosts(3, (tools) => timed(tools.floor));
+  floorSeconds ??= (await thrice(() => onBareHosts(3, async (tools) => [await timed(tools.floor)])))[0];
   return floorSeconds;
 }
 
-let unchanged: number | undefined;
+let idleSeconds: number | undefined;
 
 export async function install(): Promise<void> {
   const base = await floor();
-  await onBareHosts(3, async ({ kubebed, floor: bare, withDelay }) => {
-    atMost("Bare hosts to a proven cluster", await timed(() => kubebed("up")), "floor", base, 0.95, 0.75);
-    atMost(
-      "`up --fresh` on three hosts",
+  const [first, fresh] = await thrice(() =>
+    onBareHosts(3, async ({ kubebed }) => [
+      await timed(() => kubebed("up")),
       await timed(() => kubebed("up", "--fresh", "--yes")),
-      "floor",
-      base,
-      0.55,
-      0.4,
-    );
+    ]),
+  );
+  atMost("Bare hosts to a proven cluster", first, "floor", base, 0.95, 0.75);
+  atMost("`up --fresh` on three hosts", fresh, "floor", base, 0.55, 0.4);
+}
+
+export async function unchanged(): Promise<void> {
+  await onBareHosts(3, async ({ kubebed, floor: bare, withDelay }) => {
+    await kubebed("up");
     const [near, far] = [await withDelay(0, 2200), await withDelay(50, 2300)];
     const [own, ping, direct, delayed] = await medians(
       9,
@@ -116,7 +119,7 @@ export async function install(): Promise<void> {
       far.up,
     );
     await Promise.all([near.stop(), far.stop()]);
-    unchanged = own;
+    idleSeconds = own;
     atMost("`up` with nothing to change", own, "`floor ping`", ping, 2, 1.5);
     row(
       "The same with 50 ms of delay",
@@ -130,7 +133,7 @@ export async function install(): Promise<void> {
 }
 
 export async function peers(): Promise<void> {
-  if (!unchanged) await install();
+  if (!idleSeconds) await unchanged();
   await installPeers();
   await onBareHosts(3, async ({ playbook }) => {
     const first = await timed(() => playbook(ansible));
@@ -142,7 +145,7 @@ export async function peers(): Promise<void> {
       const job = "`up` with nothing to change";
       // Under Mitogen, Ansible can lose a task's result and then hang.
       await medians(3, () => playbook(env).timeout("45s", "SIGKILL")).then(
-        ([peer]) => faster(job, unchanged, name, peer, limit),
+        ([peer]) => faster(job, idleSeconds, name, peer, limit),
         (error) => console.error(`${name} did not finish, and has no row:\n${error.stderr}`),
       );
     }

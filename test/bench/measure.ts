@@ -33,9 +33,18 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   return (performance.now() - began) / 1000;
 }
 
+const median = (times: number[]): number => times.toSorted((a, b) => a - b)[times.length >> 1];
+
+/** For jobs that take seconds. One round gives the time of each job, and this gives their medians. */
+export async function thrice(round: () => Promise<number[]>): Promise<number[]> {
+  const rounds = [await round(), await round(), await round()];
+  console.error(rounds.map((times) => times.map(seconds).join(", ")).join("; "));
+  return rounds[0].map((_, job) => median(rounds.map((times) => times[job])));
+}
+
 /** The median of each job, taking turns so that all meet the same machine. */
 export async function medians(count: number, ...jobs: (() => Promise<unknown>)[]): Promise<number[]> {
   const times: number[][] = jobs.map(() => []);
   for (let i = 0; i < count; i++) for (const [j, job] of jobs.entries()) times[j].push(await timed(job));
-  return times.map((list) => list.sort((a, b) => a - b)[count >> 1]);
+  return times.map(median);
 }

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { cpus } from "node:os";
 import { cli } from "../e2e/bed.js";
-import { install, many, peers } from "./bare-hosts.js";
+import { install, many, peers, unchanged } from "./bare-hosts.js";
 import { medians, row, rows } from "./measure.js";
 import { addons, cold, docker, idle, load, sandbox, upgrade } from "./two-nodes.js";
 
@@ -26,7 +26,7 @@ async function help(): Promise<void> {
   );
 }
 
-const targets = { sandbox, load, docker, install, many, help };
+const targets = { sandbox, load, docker, install, unchanged, many, help };
 const extras = { idle, addons, upgrade, cold, peers };
 const groups = { ...targets, ...extras };
 const sets = { targets: Object.keys(targets), extras: Object.keys(extras) };

@@ -9,7 +9,7 @@ import { Bed, busybox } from "../e2e/bed.js";
 import { startEngine } from "../e2e/engine.js";
 import { floor, kubernetes } from "./bare-hosts.js";
 import { loadFromEngine, loadFromFiles } from "./load.js";
-import { atMost, row, seconds, timed } from "./measure.js";
+import { atMost, row, seconds, thrice, timed } from "./measure.js";
 
 async function withBed<T>(vars: Record<string, unknown>, use: (bed: Bed) => Promise<T>): Promise<T> {
   const bed = new Bed({ cp1: {}, w1: {} }, { kubernetes_version: kubernetes, machine_cache: true, ...vars });
@@ -33,32 +33,35 @@ async function whenWarm<T>(vars: Record<string, unknown>, use: (bed: Bed) => Pro
   return withBed(vars, use);
 }
 
-async function upAndRestore(bed: Bed, where: string, base: number): Promise<void> {
-  atMost(`Nothing to two proven nodes: ${where}`, await up(bed), "floor", base, 0.6, 0.45);
+async function upAndRestore(bed: Bed): Promise<number[]> {
+  const built = await up(bed);
   await bed.must("snapshot", "save", "clean");
   await bed.kubectl(`create deployment dirt --image ${busybox} --replicas 2 -- sleep 3600`);
   await bed.kubectl("rollout status deployment/dirt --timeout 90s");
   const restore = await timed(() => bed.must("snapshot", "restore", "clean", "--yes"));
   if (await bed.kubectl("get deployments -o name")) throw new Error("The restore left the Deployment.");
-  atMost(`\`snapshot restore\`: ${where}`, restore, "floor", base, 0.4, 0.25);
+  return [built, restore];
 }
 
-export async function sandbox(): Promise<void> {
-  const base = await floor();
-  await whenWarm({}, (bed) => upAndRestore(bed, "sandbox", base));
+async function twoNodes(vars: Record<string, unknown>, where: string, base: number): Promise<void> {
+  await withBed(vars, up);
+  const [built, restored] = await thrice(() => withBed(vars, upAndRestore));
+  atMost(`Nothing to two proven nodes: ${where}`, built, "floor", base, 0.6, 0.45);
+  atMost(`\`snapshot restore\`: ${where}`, restored, "floor", base, 0.4, 0.25);
 }
+
+export const sandbox = async () => twoNodes({}, "sandbox", await floor());
 
 export const load = () => withBed({}, (bed) => up(bed).then(() => loadFromFiles(bed)));
 
 export async function docker(): Promise<void> {
   const base = await floor();
   const engine = await startEngine();
-  await withEnvironment(engine.env, () =>
-    whenWarm({ provider: "docker", machine_image: engine.image }, async (bed) => {
-      await upAndRestore(bed, "Docker", base);
-      await loadFromEngine(bed, engine.docker);
-    }),
-  ).finally(engine.stop);
+  const vars = { provider: "docker", machine_image: engine.image };
+  await withEnvironment(engine.env, async () => {
+    await twoNodes(vars, "Docker", base);
+    await withBed(vars, (bed) => up(bed).then(() => loadFromEngine(bed, engine.docker)));
+  }).finally(engine.stop);
 }
 
 export const idle = () =>
