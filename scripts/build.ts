@@ -29,6 +29,10 @@ const { metafile } = await build({
   outdir: "dist",
   bundle: true,
   splitting: true,
+  // Node reads every byte at each start. The names stay, for stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
   format: "esm",
   platform: "node",
   target: "node20",

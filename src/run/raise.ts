@@ -35,7 +35,9 @@ export async function raise(project: Project, raising: Raising): Promise<Outcome
   const booted = killed.filter(({ host }) => selected.includes(host));
   (given.heals || options.fresh ? noteHealing : refuseFaults)(project, booted);
   const install: Install = async (...where) => (await import("./install.js")).install(project, ...where);
-  const machines = await project.provider.up(selected, install);
+  // Machines that take a while leave time to load the roles.
+  const early = setTimeout(playbook, 150);
+  const machines = await project.provider.up(selected, install).finally(() => clearTimeout(early));
   if (hinted && booted.length === killed.length) await rm(killHint(project), { force: true });
   const erase = options.fresh ? selected : [];
   const setup = { ...given, machines, supplies, erase, finishesRestore: true, meanwhile: playbook };
