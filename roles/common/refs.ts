@@ -7,6 +7,17 @@ export const isLead = (host: Host, cluster: Cluster): boolean => host.name === c
 
 export const erased = (host: Host): Ref[] => (host.erasing ? [{ id: "erase.node", host: host.name }] : []);
 
+/**
+ * Containers on one kernel share its CPUs. Those for which there is none install while the first control plane starts,
+ * which leaves half of the time idle.
+ */
+export function leadFirst(host: Host, { lead, hosts }: Cluster): Ref[] {
+  const others = hosts.filter(
+    ({ name, facts }) => name !== lead.name && facts.container && facts.bootId === lead.facts.bootId,
+  );
+  return others.slice(lead.facts.cpus - 1).includes(host) ? [{ id: "containerd.images", host: lead.name }] : [];
+}
+
 /** The steps that open these hosts' firewalls. */
 export const firewallsOpened = (hosts: Host[]): Ref[] =>
   hosts.filter(({ openFirewall }) => openFirewall).map(({ name }) => ({ id: "preflight.firewall", host: name }));

@@ -13,6 +13,7 @@ import { packages } from "../../src/steps/packages.js";
 import { editDiff, editScript, fileText, saveOriginal } from "../../src/steps/write.js";
 import * as kube from "../common/kube.js";
 import { record } from "../common/probes.js";
+import { leadFirst } from "../common/refs.js";
 import { cniBinDir } from "../host/binaries.js";
 import { imageList, images } from "./images.js";
 import { ownLeftovers, ownRuntime, ownRuntimeId } from "./own-runtime.js";
@@ -112,7 +113,11 @@ export const containerdInstall: Role = (host, cluster) => {
   const behind = source === "distro" ? [config, unit] : [{ id: "packages.curl" }];
   const names = kube.packageNames(host, cluster, host.family);
   const before = { upstream: [], distro: [withoutArchives()], existing: [usable(host)] }[source];
-  const installed = packages(host, cluster, names, { id: "packages", overlap: true, behind });
+  const installed = packages(host, cluster, names, {
+    id: "packages",
+    overlap: true,
+    behind: [...behind, ...leadFirst(host, cluster)],
+  });
   return [...before, ...ownRuntime(host, cluster), config, installed, proxySettings(host, cluster), unit];
 };
 

@@ -72,6 +72,7 @@ export function images(host: Host, cluster: Cluster, after: Ref[]): Step {
   const record = "/run/kubebed/pulled";
   return step({
     id: "containerd.images",
+    overlap: true,
     after: [...after, { id: "download.kubeadm" }, ...erased(host)],
     // The first control plane gets the network to itself, since all wait for it. The others pull while it starts.
     behind: isLead(host, cluster) ? [] : [{ id: "containerd.images", host: cluster.lead.name }],

@@ -6,6 +6,7 @@ import { download } from "../../src/steps/download.js";
 import type { Placement } from "../../src/steps/options.js";
 import { packages } from "../../src/steps/packages.js";
 import * as kube from "../common/kube.js";
+import { leadFirst } from "../common/refs.js";
 import { ownArchitectures, ownBuild, ownProgram } from "./own-programs.js";
 
 export const cniBinDir = "/opt/cni/bin";
@@ -59,7 +60,7 @@ function curl(host: Host, cluster: Cluster): Step {
 export const binaries: Role = (host, cluster) => {
   const first = curl(host, cluster);
   // Their server may need one of ca_certificates.
-  const placement = { overlap: true, behind: [first, { id: "os.certificates" }] };
+  const placement = { overlap: true, behind: [first, { id: "os.certificates" }, ...leadFirst(host, cluster)] };
   return [
     ...ownArchitectures(host, cluster),
     first,

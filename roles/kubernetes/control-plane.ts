@@ -6,18 +6,23 @@ import * as kube from "../common/kube.js";
 import { isLead, joined, symptoms } from "../common/refs.js";
 import { staleMember } from "../teardown/leave.js";
 import { apiNames } from "./api-names.js";
-import { discovery, joinScript, kubeadmFiles, runKubeadm } from "./kubeadm.js";
+import { retryLostCgroups } from "./cgroup-race.js";
+import { discovery, joinScript, runKubeadm } from "./kubeadm.js";
 import { expiredServer, nodeFiles } from "./node-files.js";
 import { nodeRepair } from "./repair.js";
+import { addonsOwed } from "./system-pods.js";
 
 const config = ["--config", kube.kubeadmPaths.init];
+
+/** CoreDNS and kube-proxy follow while the other nodes join. */
+const init = sh`kubeadm init ${config} --skip-token-print --skip-phases addon,show-join-command
+: >${addonsOwed}; sync ${addonsOwed}`;
 
 const packKeys = sh`tar -C /etc/kubernetes/pki -c {ca,front-proxy-ca,etcd/ca}.{crt,key} sa.{key,pub} | base64`;
 const unpackKeys = sh`mkdir -p /etc/kubernetes/pki; base64 -d "$pki" | tar -C /etc/kubernetes/pki -x`;
 
 function build(host: Host, cluster: Cluster): Step[] {
-  if (isLead(host, cluster))
-    return [runKubeadm(host, cluster, { script: sh`kubeadm init ${config} --skip-token-print` })];
+  if (isLead(host, cluster)) return [runKubeadm(host, cluster, { script: lines(retryLostCgroups(host), init) })];
   const left = staleMember(host, cluster);
   const inputs = { discovery: discovery(host, cluster), pki: { from: cluster.lead.name, script: packKeys } };
   // etcd admits one new member at a time.
@@ -28,7 +33,6 @@ function build(host: Host, cluster: Cluster): Step[] {
 }
 
 export const controlPlane: Role = (host, cluster) => [
-  kubeadmFiles(host, cluster),
   ...build(host, cluster),
   nodeRepair(host, cluster, [joined(host, cluster)]),
   ...apiNames(host, cluster),

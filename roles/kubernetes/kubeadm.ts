@@ -62,7 +62,11 @@ export function runKubeadm(host: Host, cluster: Cluster, { script, inputs, behin
     mark("finished"),
   );
   const more = { inputs, timeoutSeconds: 1800, watch: symptoms(host, cluster), explain: kube.explainKubeadm };
-  const tools = ["packages", ...kube.downloadNames(host, cluster.versions).map((name) => `download.${name}`)];
+  const tools = [
+    "packages",
+    "containerd.images",
+    ...kube.downloadNames(host, cluster.versions).map((name) => `download.${name}`),
+  ];
   return step({
     id: `kubeadm.${operation}`,
     after: erased(host),
@@ -98,11 +102,11 @@ install -m 600 "$discovery" ${kube.kubeadmPaths.discovery}
 kubeadm join --config ${kube.kubeadmPaths.join}`;
 
 export const worker: Role = (host, cluster) => [
-  kubeadmFiles(host, cluster),
   runKubeadm(host, cluster, {
     script: joinScript,
     inputs: { discovery: discovery(host, cluster) },
-    behind: [apiReady(cluster)],
+    // An init that has just ended has seen the API answer.
+    behind: [cluster.lead.facts.marker ? apiReady(cluster) : joined(cluster.lead, cluster)],
   }),
   nodeRepair(host, cluster, [joined(host, cluster)]),
   ...apiNames(host, cluster),

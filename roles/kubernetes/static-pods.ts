@@ -38,12 +38,19 @@ const unfinished = (host: Host): Step =>
   });
 
 /** Those that still run as a lone control plane's do, though there are to be several. */
-function unelected(host: Host, cluster: Cluster, found: Manifest[]): Component[] {
+function stillLone(host: Host, cluster: Cluster, found: Manifest[]): Component[] {
+  if (kube.isAlone(cluster)) return [];
+  const has = (name: Component, flag: string): boolean =>
+    found.some(({ path, text }) => path === manifestOf(name) && text.includes(`- --${flag}\n`));
   const isUsers = JSON.stringify([host.kubeadmPatches, cluster.componentArgs]).includes("leader-elect");
-  if (kube.isAlone(cluster) || (isUsers && !cluster.hosts.some((one) => one.controlPlane && one !== host))) return [];
-  return (["kube-controller-manager", "kube-scheduler"] as const).filter((name) =>
-    found.some(({ path, text }) => path === manifestOf(name) && text.includes("- --leader-elect=false\n")),
-  );
+  const elects = !isUsers || cluster.hosts.some((one) => one.controlPlane && one !== host);
+  const hurries = !kube.timesEtcd(cluster) && has("etcd", `election-timeout=${kube.loneEtcd["election-timeout"]}`);
+  return [
+    ...(hurries ? (["etcd"] as const) : []),
+    ...(["kube-controller-manager", "kube-scheduler"] as const).filter(
+      (name) => elects && has(name, "leader-elect=false"),
+    ),
+  ];
 }
 
 /** One script replaces, judges and goes back, so a killed run leaves a control plane that works. */
@@ -95,7 +102,7 @@ export const staticPodSettings: Role = (host, cluster) => {
     probes: { state: kube.nodeState, found: manifests },
     decide({ state: { marker }, found }) {
       if (!marker) return ok;
-      const changed: string[] = [...changedComponents(host, cluster, marker), ...unelected(host, cluster, found)];
+      const changed: string[] = [...changedComponents(host, cluster, marker), ...stillLone(host, cluster, found)];
       const due = components.filter((name) => changed.includes(name));
       if (due.length === 0) return ok;
       const after = having(host, cluster, marker, ["feature_gates", ...Object.values(argsSettings)], components);

@@ -6,25 +6,34 @@ import { type Script, sh } from "../../src/core/script.js";
 import type { Ref, Step } from "../../src/core/step.js";
 import * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
+import { exists } from "../common/probes.js";
 import { apiReady } from "../common/refs.js";
 
+/** Exists from `kubeadm init` until both are whole, which their workloads alone do not show. */
+export const addonsOwed = `${kube.stateFolder}/addons-owed-v1`;
+
 const isGone = (workload?: kube.Workload): boolean => workload?.code === 404;
-const install = (name: string): Script => sh`kubeadm init phase addon ${name} --config ${kube.kubeadmPaths.init}`;
+/** Side by side, since each kubeadm holds its own requests back after the first ten. */
+const install = (names: string[]): Script => sh`pids=()
+for name in ${names}; do kubeadm init phase addon "$name" --config ${kube.kubeadmPaths.init} & pids+=($!); done
+for pid in "\${pids[@]}"; do wait "$pid"; done`;
 const scaleDns = sh`kube -n kube-system scale deployment coredns --replicas=2`;
 
 export const dnsAndProxy = (cluster: Cluster): Step =>
   step({
     id: "kubeadm.addons",
     after: [apiReady(cluster)],
-    probes: { found: kube.systemWorkloads },
-    decide({ found: [dns, dnsService, proxy] }) {
+    probes: { found: kube.systemWorkloads, owed: exists(addonsOwed) },
+    decide({ found: [dns, dnsService, proxy], owed }) {
       const scaledAway = dns?.spec?.replicas === 0;
       const gone = [
-        ...(isGone(dns) || isGone(dnsService) || scaledAway ? ["coredns"] : []),
-        ...(isGone(proxy) && cluster.kubeProxyMode !== "none" ? ["kube-proxy"] : []),
+        ...(owed || isGone(dns) || isGone(dnsService) || scaledAway ? ["coredns"] : []),
+        ...((owed || isGone(proxy)) && cluster.kubeProxyMode !== "none" ? ["kube-proxy"] : []),
       ];
       if (gone.length === 0) return ok;
-      return apiChange(cluster, `put back ${gone.join(" and ")}`, scaledAway && scaleDns, gone.map(install));
+      const summary = `${owed ? "install" : "put back"} ${gone.join(" and ")}`;
+      const script = [install(gone), sh`rm -f ${addonsOwed}`];
+      return { ...apiChange(cluster, summary, scaledAway && scaleDns, script), explain: kube.explainKubeadm };
     },
   });
 

@@ -14,7 +14,7 @@ import { erased, registered } from "../common/refs.js";
 import { cniConfDir } from "../containerd/containerd.js";
 import { cniBinDir } from "../host/binaries.js";
 import { keepNetwork } from "./keeper.js";
-import { podPath, recordedPath } from "./path.js";
+import { podPath, recordedPath, trialEnded } from "./path.js";
 import { routes } from "./routes.js";
 
 export const conflistPath = `${cniConfDir}/00-kubebed.conflist`;
@@ -87,6 +87,7 @@ const bridge = (host: Host, cluster: Cluster): Step =>
   nodeStep(host, cluster, {
     id: "network.bridge",
     after: [registered(host), { id: "network.path" }],
+    behind: trialEnded(cluster),
     probes: { saved: fileText(conflistPath), addresses: bridgeAddresses, path: recordedPath, pluginsAreOld },
     decide({ node, saved, addresses, path = plainPath, pluginsAreOld }) {
       const ranges = node?.spec.podCIDRs;

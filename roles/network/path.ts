@@ -126,7 +126,6 @@ function record(host: Host, cluster: Cluster): Step {
   return step({
     id: "network.path",
     after: [...erased(host), ...named("network.dial", diallers)],
-    behind: diallers.length > 0 ? named("network.listened", [cluster.lead]) : [],
     beyondLimit: diallers.length > 0 && nodesOf(cluster).includes(host),
     probes: { saved: recordedPath, ...Object.fromEntries(answers) } as Record<string, Probe<unknown>>,
     decide(found) {
@@ -141,5 +140,9 @@ function record(host: Host, cluster: Cluster): Step {
     },
   });
 }
+
+/** The lead holds a pod address until then. */
+export const trialEnded = (cluster: Cluster): Ref[] =>
+  diallersOf(cluster).length > 0 ? named("network.listened", [cluster.lead]) : [];
 
 export const podPath: Role = (host, cluster) => [...trial(host, cluster), record(host, cluster)];

@@ -15,7 +15,7 @@ import { prepare } from "../host/prepare.js";
 import { dnsPods } from "../host/resolver.js";
 import { userAccess } from "../host/user-access.js";
 import { apiAnswers, controlPlane } from "../kubernetes/control-plane.js";
-import { worker } from "../kubernetes/kubeadm.js";
+import { kubeadmFiles, worker } from "../kubernetes/kubeadm.js";
 import { kubeletRunning, kubeletUnit } from "../kubernetes/kubelet.js";
 import { node, ready } from "../kubernetes/node.js";
 import { reconfigure } from "../kubernetes/reconfigure.js";
@@ -68,6 +68,7 @@ function upSteps(host: Host, cluster: Cluster, { eraseOrder, beforeJoin, afterJo
     containerdRunning,
     dnsPods,
     builtInNetwork && packetRules,
+    kubeadmFiles,
     cluster.cni.kind !== "none" && beforePods,
     beforeJoin,
     accepted,

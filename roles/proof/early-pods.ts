@@ -6,6 +6,7 @@ import { sh } from "../../src/core/script.js";
 import type { Change } from "../../src/core/step.js";
 import type * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
+import { lostCgroup } from "../kubernetes/cgroup-race.js";
 
 export const podsPath = "/api/v1/namespaces/kube-system/pods";
 const refusal = "services have not yet been read";
@@ -17,9 +18,14 @@ export function retryEarlyPods(
   cluster: Cluster,
   testPod: kube.KubePod | undefined,
   pending: kube.KubePod[] = [],
+  events: kube.KubeEvent[] = [],
 ): Change | undefined {
+  const lost = events
+    .filter(({ message }) => message.includes(lostCgroup))
+    .map(({ involvedObject }) => involvedObject.name);
   const refused = pending
-    .filter(({ spec, status }) => spec.nodeName === host.nodeName && JSON.stringify(status).includes(refusal))
+    .filter(({ spec }) => spec.nodeName === host.nodeName)
+    .filter(({ metadata, status }) => lost.includes(metadata.name) || JSON.stringify(status).includes(refusal))
     .map(({ metadata }) => metadata.name);
   if (refused.length === 0 || !testPod || testPod.metadata.annotations?.[retriedKey]) return undefined;
   const annotate = sh`for pod in ${[...refused, testPod.metadata.name]}; do

@@ -70,7 +70,7 @@ cat "/proc/$pid/root/etc/resolv.conf" >${resolverPath}`;
 }
 
 /** One that works stays, so that the other nodes' trials hold even when this proof does not end. */
-const witnessAnswers = sh`witness=$(grep -s '^witness ' ${listenersPath}) && read -r _ _ token address _ <<<"$witness" &&
+const witnessAnswers = sh`witness=$(grep -s '^witness ' ${listenersPath}) && read -r _ namespace token address _ <<<"$witness" && [[ -e $namespace ]] &&
   timeout 2 bash -c ${`${greetsFunction.text}; greets "$0" "$1"`} "$address" "$token" 2>/dev/null`;
 
 /** The bridge plugin plugs it in as it does a pod, so it has a pod's address and its traffic meets the same rules. */

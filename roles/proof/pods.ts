@@ -13,26 +13,29 @@ import { proving, provingPath } from "./records.js";
 const label = "kubebed.io/proof";
 const servicePath = "/api/v1/namespaces/kube-system/services";
 const serviceName = "kubebed-proof";
-const whileProving = sh`[[ -e ${provingPath} ]]`;
 
-export const testPods = kube.apiList<kube.KubePod>(`${podsPath}?labelSelector=${label}`, whileProving);
-export const testService = kube.apiObject<{ spec: { clusterIPs: string[] } }>(
-  `${servicePath}/${serviceName}`,
-  whileProving,
+const trial = kube.askedTogether(
+  {
+    pods: `${podsPath}?labelSelector=${label}`,
+    service: `${servicePath}/${serviceName}`,
+    slices: `/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices?labelSelector=${label}`,
+    pending: `${podsPath}?fieldSelector=status.phase=Pending`,
+    dns: `${podsPath}?labelSelector=k8s-app=kube-dns`,
+    events: "/api/v1/namespaces/kube-system/events?fieldSelector=type=Warning,involvedObject.kind=Pod",
+  },
+  sh`[[ -e ${provingPath} ]]`,
 );
+
+export const testPods = trial("pods", kube.itemsIn<kube.KubePod>);
+export const testService = trial("service", kube.objectIn<{ spec: { clusterIPs: string[] } }>);
 /** What the controller manager makes of that Service. Each bears the Service's labels. */
-export const testSlices = kube.apiList<Pick<kube.KubePod, "metadata">>(
-  `/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices?labelSelector=${label}`,
-  whileProving,
-);
+export const testSlices = trial("slices", kube.itemsIn<Pick<kube.KubePod, "metadata">>);
+const pending = trial("pending", kube.itemsIn<kube.KubePod>);
+export const dnsPods = trial("dns", kube.itemsIn<kube.KubePod>);
+export const events = trial("events", kube.itemsIn<kube.KubeEvent>);
+
 export const isOfRun = ({ metadata }: Pick<kube.KubePod, "metadata">, { runId }: Cluster): boolean =>
   metadata.labels?.[label] === runId;
-
-const pending = kube.apiList<kube.KubePod>(`${podsPath}?fieldSelector=status.phase=Pending`, whileProving);
-export const events = kube.apiList<kube.KubeEvent>(
-  "/api/v1/namespaces/kube-system/events?fieldSelector=type=Warning,involvedObject.kind=Pod",
-  whileProving,
-);
 
 export const podsOn = (host: Host, pods: kube.KubePod[] = []): kube.KubePod[] =>
   pods.filter(({ spec }) => spec.nodeName === host.nodeName);
@@ -100,7 +103,7 @@ export function podsRun(host: Host, cluster: Cluster, id: string, after: Ref[]):
       const own = podsOn(host, pods);
       const lateProxy = podsOn(host, pending).find(({ metadata }) => metadata.labels?.["k8s-app"] === "kube-proxy");
       const late = own.find(({ status }) => status.phase !== "Running" || !status.podIPs) ?? lateProxy;
-      const retried = retryEarlyPods(host, cluster, own[0], pending);
+      const retried = retryEarlyPods(host, cluster, own[0], pending, events);
       if (retried || (own.length > 0 && !late)) return retried ?? ok;
       const said =
         late?.status.message ??
@@ -138,5 +141,3 @@ export function podTrial(host: Host, cluster: Cluster, after: Ref[]): Step[] {
   const runs = podsRun(host, cluster, "trial.running", [started]);
   return [started, runs, cleanUp(cluster, "trial.clean", [runs])];
 }
-
-export const dnsPods = kube.apiList<kube.KubePod>(`${podsPath}?labelSelector=k8s-app=kube-dns`, whileProving);

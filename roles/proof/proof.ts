@@ -148,7 +148,7 @@ export function proof(cluster: Cluster, earlier: Ref[], forced = false): Lanes {
     const stays = steady(host, cluster, [used]);
     const ports = portsAnswer(host, cluster, hosts, onAll(stays.id));
     if (!isLead(host, cluster)) return [runs, listens, used, stays, ports];
-    const cleaned = { ...cleanUp(cluster, "proof.clean", onAll(used.id)), beyondLimit: true };
+    const cleaned = { ...cleanUp(cluster, "proof.clean", onAll(used.id)), beyondLimit: true, overlap: true };
     return [start(cluster, earlier, forced), runs, listens, dnsRuns(cluster, [runs]), used, cleaned, stays, ports];
   };
   return new Map(hosts.map((host) => [host.name, stepsOf(host)]));

@@ -103,6 +103,15 @@ export const isAlone = (cluster: Cluster): boolean =>
 /** No controller acts until each has its token. Those 130 requests take five seconds at the usual burst of 30. */
 const startBurst = { "kube-api-burst": "200" };
 
+/** A lone etcd member has nobody to hear from, yet waits one to two timeouts at each start. */
+export const loneEtcd = { "heartbeat-interval": "20", "election-timeout": "100" };
+
+/** etcd refuses to start unless the two fit each other, so a user who sets one gets etcd's default for the other. */
+export const timesEtcd = ({ hosts, componentArgs }: Cluster): boolean =>
+  /heartbeat.interval|election.timeout/i.test(
+    JSON.stringify([componentArgs.etcd, hosts.map((host) => host.kubeadmPatches)]),
+  );
+
 function clusterConfiguration(cluster: Cluster): Settings {
   const { beta4, apiVersion, args } = dialect(cluster);
   const gates = Object.entries(cluster.featureGates).map(([name, on]) => `${name}=${on}`);
@@ -113,6 +122,7 @@ function clusterConfiguration(cluster: Cluster): Settings {
     return args({ ...(all && { "feature-gates": all }), ...defaults, ...own });
   }
   const elected: Record<string, string> = isAlone(cluster) ? { "leader-elect": "false" } : {};
+  const timing = isAlone(cluster) && !timesEtcd(cluster) ? loneEtcd : {};
   const masks = cluster.podCidrs.map((range) => [
     `node-cidr-mask-size${cluster.ipFamily === "dual" ? `-ipv${familyOf(range)}` : ""}`,
     String(nodeMask(range, cluster)),
@@ -138,7 +148,9 @@ function clusterConfiguration(cluster: Cluster): Settings {
       extraArgs: argsOf("kube-controller-manager", { ...elected, ...startBurst, ...Object.fromEntries(masks) }),
     },
     scheduler: { extraArgs: argsOf("kube-scheduler", elected) },
-    ...(Object.keys(cluster.componentArgs.etcd).length > 0 && { etcd: { local: { extraArgs: argsOf("etcd") } } }),
+    ...(Object.keys({ ...timing, ...cluster.componentArgs.etcd }).length > 0 && {
+      etcd: { local: { extraArgs: argsOf("etcd", timing) } },
+    }),
     ...(beta4 && { encryptionAlgorithm: cluster.keyAlgorithm }),
     ...(beta4 && cluster.kubeProxyMode === "none" && { proxy: { disabled: true } }),
   };

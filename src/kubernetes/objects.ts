@@ -2,7 +2,6 @@
 import { parseJson } from "../core/data.js";
 import { probe } from "../core/decide.js";
 import { lines, type Script, sh } from "../core/script.js";
-import type { Result } from "../core/shell.js";
 import type { Taint } from "../core/spec.js";
 import type { Probe } from "../core/step.js";
 import { apiFunctions } from "./api.js";
@@ -82,37 +81,54 @@ export function orExplain(call: Script): Script {
   return sh`said=$(${call} 2>&1) || { echo "error: $(printf %s "$said" | grep -oP '"message": ?"\K(\\.|[^"])*' | head -n 1 || printf %s "$said")"; exit 1; }`;
 }
 
-const overviewPaths = {
-  ready: "readyz",
-  nodes: "api/v1/nodes",
-  dns: "apis/apps/v1/namespaces/kube-system/deployments/coredns",
-  dnsService: "api/v1/namespaces/kube-system/services/kube-dns",
-  proxy: "apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
-};
-
-/** What every run asks, over one connection: starting curl costs more than all the answers. */
-const overview = lines(
-  apiFunctions,
-  sh`api ${`/{${Object.values(overviewPaths).join(",")}}?pretty=false`} --no-globoff --no-fail-with-body --fail-early -w '\t%{http_code}\t'`,
-);
-
 /** `status` is 0 where the server did not answer. */
-function answerOf({ stdout }: Result, name: keyof typeof overviewPaths): { status: number; body: string } {
-  const [parts, at] = [stdout.split(/\t(\d{3})\t/), Object.keys(overviewPaths).indexOf(name) * 2];
-  return { status: Number(parts[at + 1] ?? 0), body: parts[at] ?? "" };
+interface Answer {
+  status: number;
+  body: string;
+  stderr: string;
 }
 
+type Asking<Name> = <T>(name: Name, parse: (answer: Answer) => T) => Probe<T>;
+
+/** Probes that share one call: starting curl costs more than all the answers. `guard` can spare it. */
+export function askedTogether<Name extends string>(paths: Record<Name, string>, guard = sh`:`): Asking<Name> {
+  const terse = Object.values<string>(paths).map((path) => `${path}${path.includes("?") ? "&" : "?"}pretty=false`);
+  // curl expands the braces, so a comma in a path is encoded.
+  const all = `/{${terse.map((path) => path.slice(1).replaceAll(",", "%2C")).join(",")}}`;
+  const script = lines(
+    apiFunctions,
+    sh`${guard} && api ${all} --no-globoff --no-fail-with-body --fail-early -w '\t%{http_code}\t'`,
+  );
+  return (name, parse) =>
+    probe(script, ({ stdout, stderr }) => {
+      const [parts, at] = [stdout.split(/\t(\d{3})\t/), Object.keys(paths).indexOf(name) * 2];
+      return parse({ status: Number(parts[at + 1] ?? 0), body: parts[at] ?? "", stderr });
+    });
+}
+
+export const objectIn = <T>({ status, body }: Answer): T | undefined =>
+  status === 200 ? parseJson<T>(body) : undefined;
+export const itemsIn = <T>(answer: Answer): T[] | undefined => objectIn<{ items: T[] }>(answer)?.items;
+
+/** What every run asks. */
+const overview = askedTogether({
+  ready: "/readyz",
+  nodes: "/api/v1/nodes",
+  dns: "/apis/apps/v1/namespaces/kube-system/deployments/coredns",
+  dnsService: "/api/v1/namespaces/kube-system/services/kube-dns",
+  proxy: "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
+});
+
 /** Undefined when the API does not answer. */
-export const nodes: Probe<KubeNode[] | undefined> = probe(
-  overview,
-  (result) => parseJson<{ items?: KubeNode[] }>(answerOf(result, "nodes").body)?.items,
+export const nodes: Probe<KubeNode[] | undefined> = overview(
+  "nodes",
+  ({ body }) => parseJson<{ items?: KubeNode[] }>(body)?.items,
 );
 
 /** Why this control plane's API server is not ready; undefined when it is. */
-export const apiTrouble: Probe<string | undefined> = probe(overview, (result) => {
-  const { status, body } = answerOf(result, "ready");
-  return status === 200 ? undefined : (/^\[-\].*/m.exec(body)?.[0] ?? (body || result.stderr).trim().split("\n")[0]);
-});
+export const apiTrouble: Probe<string | undefined> = overview("ready", ({ status, body, stderr }) =>
+  status === 200 ? undefined : (/^\[-\].*/m.exec(body)?.[0] ?? (body || stderr).trim().split("\n")[0]),
+);
 
 export interface Workload {
   /** 404 when it is not there. */
@@ -121,9 +137,13 @@ export interface Workload {
   status?: { readyReplicas?: number; numberUnavailable?: number };
 }
 
+const workloads = (["dns", "dnsService", "proxy"] as const).map((name) =>
+  overview(name, ({ body }) => parseJson<Workload>(body)),
+);
+
 /** CoreDNS, its Service and kube-proxy. */
-export const systemWorkloads: Probe<(Workload | undefined)[]> = probe(overview, (result) =>
-  (["dns", "dnsService", "proxy"] as const).map((name) => parseJson<Workload>(answerOf(result, name).body)),
+export const systemWorkloads: Probe<(Workload | undefined)[]> = probe(nodes.script, (result) =>
+  workloads.map(({ parse }) => parse(result)),
 );
 
 export const nodeNamed = (all: KubeNode[] | undefined, name: string): KubeNode | undefined =>

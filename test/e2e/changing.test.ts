@@ -138,6 +138,7 @@ describe.runIf(full)("a live cluster", () => {
     for (const host of ["cp1", "cp2"])
       for (const name of ["kube-scheduler", "kube-controller-manager"])
         expect(await commandOf(name, host)).toContain("--leader-elect=true");
+    for (const host of ["cp1", "cp2"]) expect(await commandOf("etcd", host)).not.toContain("--election-timeout");
     const shared = "https://api.kubebed.internal:6443";
     for (const text of await bed.onAll("grep -h server: /etc/kubernetes/kubelet.conf /home/*/.kube/config"))
       expect(text.split(/\s*server: /)).toEqual(["", shared, shared]);

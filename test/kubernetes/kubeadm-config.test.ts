@@ -44,6 +44,12 @@ test.each([
 ])("leader election on %j with %j is off: %s", async (hosts, vars, off) => {
   const cluster = await clusterOf({ hosts, vars });
   expect(initConfig(cluster.lead, cluster).includes("leader-elect")).toBe(off);
+  expect(initConfig(cluster.lead, cluster).includes("election-timeout")).toBe(off);
+});
+
+test("a user who sets one of etcd's timeouts gets etcd's default for the other", async () => {
+  const cluster = await clusterOf({ vars: "etcd_args=heartbeat-interval=150" });
+  expect(initConfig(cluster.lead, cluster)).not.toContain("election-timeout");
 });
 
 test("a control plane that lists its own taint gets it once", async () => {

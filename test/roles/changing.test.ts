@@ -74,7 +74,7 @@ test("a component's own flags and gates come after kubebed's", async () => {
     { name: "feature-gates", value: "A=true,A=false" },
     { name: "leader-elect", value: "true" },
   ]);
-  expect(config.etcd.local.extraArgs).toEqual([{ name: "log-level", value: "debug" }]);
+  expect(config.etcd.local.extraArgs.at(-1)).toEqual({ name: "log-level", value: "debug" });
 });
 
 test.each([
@@ -126,6 +126,14 @@ describe("a lone control plane that gains others", async () => {
     expect(decided(cluster, "settings.control-plane", { found }).summary).toContain("kube-scheduler");
     const join = link(lanesOf(cluster)).find(({ host, step }) => host === "cp2" && step.id === "kubeadm.join");
     expect(join.waitsFor.map(({ host, step }) => `${host} ${step.id}`)).toContain("cp1 settings.recorded");
+  });
+
+  test("gives etcd the usual timeouts back", async () => {
+    const hurried = [{ path: manifestOf("etcd"), text: "    - --election-timeout=100\n" }];
+    const usual = [{ path: manifestOf("etcd"), text: "    - --election-timeout=1000\n" }];
+    const cluster = await grown();
+    expect(decided(cluster, "settings.control-plane", { found: hurried }).summary).toContain("etcd");
+    expect(decided(cluster, "settings.control-plane", { found: usual }).summary ?? "").not.toContain("etcd");
   });
 
   test.each([

@@ -124,6 +124,11 @@ test.each([
   expect(decide(dnsAndProxy(cluster), { found }).summary).toBe(summary);
 });
 
+test("add-ons whose first install was cut off are installed again, though their workloads exist", () => {
+  const found = [{}, {}, {}];
+  expect(decide(dnsAndProxy(cluster), { found, owed: true }).summary).toBe("install coredns and kube-proxy");
+});
+
 describe("the operating system", () => {
   const decided = (id, found, facts = {}) =>
     decide(

@@ -97,11 +97,32 @@ describe("in up", () => {
 
   test.each([
     ["cp1", "kubeadm.init", ["cp1 packages", "cp1 download.kubelet", "cp1 containerd.cri", "cp1 os.sysctl"]],
-    ["w1", "kubeadm.join", ["cp1 api.ready", "w1 download.cni-plugins", "w1 kubelet.enabled", "w1 os.api-name"]],
+    [
+      "w1",
+      "kubeadm.join",
+      ["cp1 kubeadm.init", "w1 containerd.images", "w1 download.cni-plugins", "w1 kubelet.enabled", "w1 os.api-name"],
+    ],
     ["cp2", "kubeadm.join", ["cp1 api.ready", "cp2 etcd.stale-member"]],
+    ["w1", "network.bridge", ["cp1 network.listened"]],
     ["cp1", "proof.pods", ["w1 node.ready", "cp3 network.routes"]],
   ])("%s starts %s only after %j", async (host, id, earlier) => {
     expect(await waitedFor({ hosts: threeControlPlanes }, host, id)).toEqual(expect.arrayContaining(earlier));
+  });
+
+  test("a worker joins a cluster that stands only once its API answers", async () => {
+    expect(await waitedFor({ built: "" }, "w1", "kubeadm.join")).toContain("cp1 api.ready");
+  });
+
+  test.each([
+    ["machines of their own", {}, []],
+    ["containers on two CPUs", { container: true, bootId: "one" }, ["w2"]],
+    ["containers on eight", { container: true, bootId: "one", cpus: 8 }, []],
+    ["containers on several machines", { container: true }, []],
+  ])("of %s, with %j, %j install after the control plane", async (_, own, late) => {
+    const facts = { cp1: own, w1: own, w2: own };
+    for (const host of ["w1", "w2"])
+      for (const id of ["packages", "download.kubelet"])
+        expect((await waitedFor({ facts }, host, id)).includes("cp1 containerd.images")).toBe(late.includes(host));
   });
 
   test("a worker pulls its images after the control plane's, while that one starts", async () => {
