@@ -2,7 +2,7 @@ import { quote } from "shlex";
 import { change, check, ok, on, step, wait } from "../../src/core/decide.js";
 import type { Cluster, Host } from "../../src/core/host.js";
 import type { Problem } from "../../src/core/problem.js";
-import { lines, type Script, sh } from "../../src/core/script.js";
+import { lines, sh } from "../../src/core/script.js";
 import type { Lanes, Ref, Step } from "../../src/core/step.js";
 import { compareReleases, versionNumbers } from "../../src/core/version.js";
 import { command } from "../../src/steps/command.js";
@@ -19,6 +19,7 @@ import { kubeadmFiles } from "../kubernetes/kubeadm.js";
 import { kubeletConfig, kubeletService, liveDriver, upgradedPrefix } from "../kubernetes/kubelet.js";
 import { ready } from "../kubernetes/node.js";
 import { nodeRepair } from "../kubernetes/repair.js";
+import { startShortcuts, stopShortcuts } from "../kubernetes/upgrade-shortcuts.js";
 import { staticPodsOnce } from "../preflight/manifests.js";
 import { membership } from "../preflight/membership.js";
 import { unproving } from "../proof/records.js";
@@ -69,19 +70,6 @@ function refusal(host: Host, cluster: Cluster): Problem | undefined {
 export const etcdBackupPath = (cluster: Cluster): string =>
   `${kube.stateFolder}/snapshots/before-${cluster.versions.kubernetes}.db`;
 
-const cutterUnit = "kubebed-upgrade-etcd";
-const stopCutter = sh`systemctl stop ${cutterUnit} 2>/dev/null || true`;
-
-/**
- * Between the old etcd and the new, the kubelet replaces etcd's mirror pod. Its two requests would each hang for 34 s in an
- * API server that has no etcd, so they are cut.
- */
-function startCutter({ nodeIps: [address = ""] }: Host): Script {
-  const cut = sh`while sleep 1; do [[ $(ss -Hltn sport = :2379) ]] || ss -Kt dst ${`[${address}]:${kube.apiPort}`}; done`;
-  const flags = ["-p", "RuntimeMaxSec=1800", "-p", "StandardOutput=null"];
-  return lines(stopCutter, sh`systemd-run -q --collect --unit ${cutterUnit} ${flags} bash -c ${cut.text}`);
-}
-
 function runUpgrade(host: Host, cluster: Cluster): Step {
   const version = cluster.versions.kubernetes;
   const done = upgradedPrefix + version;
@@ -97,7 +85,7 @@ function runUpgrade(host: Host, cluster: Cluster): Step {
   const script = lines(
     pullImages(host, cluster),
     kube.writeRecord(kube.markerPath, started),
-    host.controlPlane && startCutter(host),
+    host.controlPlane && startShortcuts(host, done),
     // The patches carry this node's cgroup driver and settings, which kubeadm would otherwise replace with the cluster's.
     sh`kubeadm upgrade ${verb} --patches ${kube.kubeadmPaths.patches} ${ignored}; touch ${done}`,
   );
@@ -151,7 +139,7 @@ function finish(host: Host, cluster: Cluster): Step {
   const version = cluster.versions.kubernetes;
   const recorded = change(
     `record ${version}`,
-    lines(stopCutter, kube.writeRecord(kube.markerPath, kube.markerFor(host, cluster, "upgrade", "finished"))),
+    lines(stopShortcuts, kube.writeRecord(kube.markerPath, kube.markerFor(host, cluster, "upgrade", "finished"))),
   );
   return step({
     id: "upgrade.finish",
