@@ -31,10 +31,10 @@ const failedPath = `${proofFolder}/failed`;
 
 const usualSeconds = 12;
 
-/** A kube-proxy that has lived through an outage of the API backs off, and may hear of no new Service for a minute. */
+/** A kube-proxy that has lived through an outage of the API backs off for up to a minute to watch, and then again to list. */
 export function secondsToServe(own: Lives, leads: Lives): number {
   const apiAge = ageOf(leads, "kube-apiserver");
-  return Math.max(usualSeconds, ageOf(own, "kube-proxy") > apiAge ? Math.round(80 - apiAge) : 0);
+  return Math.max(usualSeconds, ageOf(own, "kube-proxy") > apiAge ? Math.round(140 - apiAge) : 0);
 }
 
 /**

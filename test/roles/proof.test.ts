@@ -147,8 +147,8 @@ test("the packet rules masquerade only what leaves the pod range, in each family
 });
 
 test.each([
-  ["lived through the API's restart", 500, 10, 70],
-  ["has had time to catch up", 500, 75, 12],
+  ["lived through the API's restart", 500, 10, 130],
+  ["has had time to catch up", 500, 135, 12],
   ["started after the API server", 5, 10, 12],
   ["does not run", undefined, 10, 12],
 ])("a new Service gets its time where kube-proxy %s", (_, proxyAge, apiAge, seconds) => {
