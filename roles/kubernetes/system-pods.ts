@@ -14,8 +14,8 @@ export const addonsOwed = `${kube.stateFolder}/addons-owed-v1`;
 
 const isGone = (workload?: kube.Workload): boolean => workload?.code === 404;
 /** Side by side, since each kubeadm holds its own requests back after the first ten. */
-const install = (names: string[]): Script => sh`pids=()
-for name in ${names}; do kubeadm init phase addon "$name" --config ${kube.kubeadmPaths.init} & pids+=($!); done
+const runPhases = (phases: string[]): Script => sh`pids=()
+for phase in ${phases}; do kubeadm init phase $phase --config ${kube.kubeadmPaths.init} & pids+=($!); done
 for pid in "\${pids[@]}"; do wait "$pid"; done`;
 const scaleDns = sh`kube -n kube-system scale deployment coredns --replicas=2`;
 
@@ -32,7 +32,9 @@ export const dnsAndProxy = (cluster: Cluster): Step =>
       ];
       if (gone.length === 0) return ok;
       const summary = `${owed ? "install" : "put back"} ${gone.join(" and ")}`;
-      const script = [install(gone), sh`rm -f ${addonsOwed}`];
+      // An init that skips them stores them as disabled, and an upgrade would then leave them behind.
+      const phases = [...gone.map((name) => `addon ${name}`), ...(owed ? ["upload-config kubeadm"] : [])];
+      const script = [runPhases(phases), sh`rm -f ${addonsOwed}`];
       return { ...apiChange(cluster, summary, scaledAway && scaleDns, script), explain: kube.explainKubeadm };
     },
   });

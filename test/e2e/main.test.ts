@@ -85,6 +85,12 @@ describe("from bare hosts", () => {
     await bed.mustWork();
   });
 
+  test("kubeadm's stored config leaves CoreDNS and kube-proxy to a later upgrade", async () => {
+    const stored = await bed.kubectl("-n kube-system get configmap kubeadm-config -o yaml");
+    expect(stored).toContain("ClusterConfiguration");
+    expect(stored).not.toContain("disabled");
+  });
+
   test("the kubeconfig is private, and works from the workstation", async () => {
     const path = join(bed.state, "kubeconfig");
     expect(statSync(path).mode & 0o777).toBe(0o600);

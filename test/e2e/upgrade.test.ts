@@ -45,6 +45,7 @@ test.runIf(full)("upgrade resumes after a kill, and keeps workloads, drivers and
   const started = await bed.kubectl("get pods -n kube-system -l tier=control-plane -o jsonpath={..running.startedAt}");
   expect(started.split(" ").map((time) => Date.parse(time) < finished)).toEqual([true, true, true, true]);
   expect(await versions()).toBe("v1.34.3 v1.34.3");
+  expect(await bed.kubectl("get daemonset kube-proxy -n kube-system -o jsonpath={..image}")).toContain(":v1.34.3");
   expect(await bed.kubectl("get nodes -o jsonpath={..unschedulable}")).toBe("");
   expect(
     await bed.kubectl(
