@@ -61,11 +61,12 @@ replace() {
     cause="its pod does not start. $reason"
     if ((\${restarts:-0} > 0)); then
       # The kubelet soon removes the container that died first, and says so in place of its log.
-      for _ in 1 2 3 4 5; do
+      for _ in {1..20}; do
         sleep 1
         cause=$({ kube -n kube-system logs "$pod" --previous; kube -n kube-system logs "$pod"; } 2>/dev/null | grep -av '^unable to retrieve' | ${pickLastError}) || true
-        [[ ! $cause ]] || break
+        [[ ! $cause ]] || return 1
       done
+      cause="its pod keeps ending, and its log cannot be read: $(kube -n kube-system logs "$pod" 2>&1 | tail -n 1)"
       return 1
     fi
     [[ $started == true ]] || { since=; continue; }
