@@ -14,7 +14,9 @@ import {
   recordedId,
   settingsDiff,
 } from "../common/pending.js";
+import { exists } from "../common/probes.js";
 import { proxySettings } from "./kube-proxy.js";
+import { addonsOwed } from "./system-pods.js";
 
 const config = ["--config", kube.kubeadmPaths.init];
 const dnsTarget = "corednsdeployment";
@@ -38,10 +40,11 @@ const dnsPatches = (host: Host, cluster: Cluster): Step =>
     id: "settings.coredns",
     after: [{ id: "api.ready" }],
     serial: "coredns",
-    probes: { state: kube.nodeState },
-    decide({ state: { marker } }) {
+    probes: { state: kube.nodeState, owed: exists(addonsOwed) },
+    decide({ state: { marker }, owed }) {
       if (!marker || !patchedTargets(host, cluster, marker).includes(dnsTarget)) return ok;
-      const script = lines(patchDns, mark(having(host, cluster, marker, [], [dnsTarget]), "unpublished"));
+      // A CoreDNS that is still to be installed gets them then, and could not start yet.
+      const script = lines(!owed && patchDns, mark(having(host, cluster, marker, [], [dnsTarget]), "unpublished"));
       return change("give CoreDNS the new patches", script, { timeoutSeconds: 600, explain: kube.explainKubeadm });
     },
   });

@@ -1,6 +1,6 @@
 // CoreDNS and kube-proxy, which kubeadm installs once and never looks at again.
 
-import { ok, step } from "../../src/core/decide.js";
+import { fail, ok, step } from "../../src/core/decide.js";
 import type { Cluster } from "../../src/core/host.js";
 import { type Script, sh } from "../../src/core/script.js";
 import type { Ref, Step } from "../../src/core/step.js";
@@ -17,6 +17,16 @@ const isGone = (workload?: kube.Workload): boolean => workload?.code === 404;
 const runPhases = (phases: string[]): Script => sh`pids=()
 for phase in ${phases}; do kubeadm init phase $phase --config ${kube.kubeadmPaths.init} & pids+=($!); done
 for pid in "\${pids[@]}"; do wait "$pid"; done`;
+/** kubeadm would repeat a rejected request for five minutes before it says why. */
+const tryDnsPatches = sh`said=$(kubeadm init phase addon coredns --config ${kube.kubeadmPaths.init} --print-manifest 2>/dev/null |
+  sed -E '/^\[/d; s/^---(.)/---\n\1/' | kube apply --dry-run=server -f - 2>&1) || [[ $said != *' is invalid'* ]] || ${fail(
+    {
+      code: "kubeadm-config",
+      what: "The API server rejects CoreDNS with its patches.",
+      cause: sh`"$(grep -m 1 ' is invalid' <<<"$said")"`,
+      next: "Correct kubeadm_patches, and run the command again.",
+    },
+  )}`;
 const scaleDns = sh`kube -n kube-system scale deployment coredns --replicas=2`;
 
 export const dnsAndProxy = (cluster: Cluster): Step =>
@@ -34,8 +44,9 @@ export const dnsAndProxy = (cluster: Cluster): Step =>
       const summary = `${owed ? "install" : "put back"} ${gone.join(" and ")}`;
       // An init that skips them stores them as disabled, and an upgrade would then leave them behind.
       const phases = [...gone.map((name) => `addon ${name}`), ...(owed ? ["upload-config kubeadm"] : [])];
-      const script = [runPhases(phases), sh`rm -f ${addonsOwed}`];
-      return { ...apiChange(cluster, summary, scaledAway && scaleDns, script), explain: kube.explainKubeadm };
+      const patchesDns = cluster.lead.kubeadmPatches.some(({ target }) => target === "corednsdeployment");
+      const calls = [patchesDns && tryDnsPatches, scaledAway && scaleDns, runPhases(phases), sh`rm -f ${addonsOwed}`];
+      return { ...apiChange(cluster, summary, ...calls), timeoutSeconds: 900, explain: kube.explainKubeadm };
     },
   });
 

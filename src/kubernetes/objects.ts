@@ -50,16 +50,16 @@ export interface KubeEvent {
   message: string;
 }
 
-/** An object, or undefined when it is not there or the API does not answer. `guard` can spare the call. */
-export function apiObject<T>(path: string, guard: Script = sh`:`): Probe<T | undefined> {
-  return probe(lines(apiFunctions, sh`${guard} && api ${path}`), ({ code, stdout }) =>
+/** An object, or undefined when it is not there or the API does not answer. */
+export function apiObject<T>(path: string): Probe<T | undefined> {
+  return probe(lines(apiFunctions, sh`api ${path}`), ({ code, stdout }) =>
     code === 0 ? parseJson<T>(stdout) : undefined,
   );
 }
 
-export function apiList<T>(path: string, guard?: Script): Probe<T[] | undefined> {
+export function apiList<T>(path: string): Probe<T[] | undefined> {
   // A kubelet writes its empty list as null.
-  const list = apiObject<{ items: T[] | null }>(path, guard);
+  const list = apiObject<{ items: T[] | null }>(path);
   return probe(list.script, (result) => {
     const found = list.parse(result);
     return found && (found.items ?? []);

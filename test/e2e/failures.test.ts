@@ -168,4 +168,14 @@ describe("fails fast, with the cause", () => {
       { host: "w1", what: expect.stringContaining("API"), code: expect.not.stringMatching(/timeout/) },
     ]);
   });
+
+  test.runIf(full)("a patch of CoreDNS that only the API server rejects, which the next up gets over", async () => {
+    const containers = [{ name: "coredns", readinessProbe: { periodSeconds: -5 } }];
+    const patch = { target: "corednsdeployment", patch: { spec: { template: { spec: { containers } } } } };
+    const patched = ["-e", JSON.stringify({ kubeadm_patches: [patch] })];
+    expect(errors(await bed.json("up", "--fresh", "--yes", ...patched))).toMatchObject([
+      { code: "kubeadm-config", cause: expect.stringContaining("periodSeconds") },
+    ]);
+    await bed.must("up");
+  });
 });
