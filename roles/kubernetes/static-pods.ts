@@ -12,6 +12,7 @@ import { renderManifest, scratchConfig } from "../../src/kubernetes/scratch-conf
 import { replacedFolder } from "../../src/steps/take-back.js";
 import * as kube from "../common/kube.js";
 import { changedComponents, having, isPending, mark, settingsDiff } from "../common/pending.js";
+import { cutHungCalls } from "./shortcuts.js";
 import { earlierFolder, trialFunctions } from "./static-pod-trial.js";
 
 const serial = "control-plane";
@@ -68,6 +69,7 @@ function trial(host: Host, cluster: Cluster, due: string[], before: kube.LiveMar
     sh`if has_cluster; then had_cluster=yes; fi
 rm -rf ${earlierFolder}; install -dm 700 ${earlierFolder}`,
     mark(before, "trial"),
+    cutHungCalls(host),
     sh`trap 'put_back; exit 1' TERM
 for name in ${due}; do
   [[ $(<"out/$name.yaml") != "$(<${manifestsFolder}/"$name.yaml")" ]] || continue

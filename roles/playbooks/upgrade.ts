@@ -19,7 +19,7 @@ import { kubeadmFiles } from "../kubernetes/kubeadm.js";
 import { kubeletConfig, kubeletService, liveDriver, upgradedPrefix } from "../kubernetes/kubelet.js";
 import { ready } from "../kubernetes/node.js";
 import { nodeRepair } from "../kubernetes/repair.js";
-import { startShortcuts, stopShortcuts } from "../kubernetes/upgrade-shortcuts.js";
+import { startShortcuts, stopShortcuts } from "../kubernetes/shortcuts.js";
 import { staticPodsOnce } from "../preflight/manifests.js";
 import { membership } from "../preflight/membership.js";
 import { unproving } from "../proof/records.js";
