@@ -41,6 +41,12 @@ function checkFlags(setting: string, flags: Flags, hasSeveral: boolean): Flags {
     if (hasSeveral && flag === "leader-elect" && asBoolean(value) === false)
       throw new Invalid("several control planes must elect a leader.", "Remove leader-elect.");
   }
+  const [heartbeat, election] = [flags["heartbeat-interval"] ?? 100, flags["election-timeout"] ?? 1000];
+  if (setting === "etcd_args" && Number(election) < 5 * Number(heartbeat))
+    throw new Invalid(
+      `etcd does not start with an election timeout of ${election} ms, which is under five heartbeats of ${heartbeat} ms.`,
+      "Raise election-timeout, or lower heartbeat-interval.",
+    );
   return flags;
 }
 

@@ -79,6 +79,8 @@ test("a component's own flags and gates come after kubebed's", async () => {
 
 test.each([
   ["etcd_args=data-dir=/srv", /data-dir/],
+  ["etcd_args=heartbeat-interval=250", /1000 ms.*five heartbeats of 250/],
+  ["etcd_args=election-timeout=200", /200 ms.*five heartbeats of 100/],
   ["api_server_args=advertise-address=192.0.2.9", /node_ip/],
   ["scheduler_args=leader-elect=false", /leader/],
 ])("%s is refused", async (vars, words) => {
