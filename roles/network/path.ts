@@ -89,7 +89,7 @@ const named = (id: string, hosts: Host[]): Ref[] => hosts.map(({ name }) => ({ i
 /** They run beside the installs, which take longer. */
 function trial(host: Host, cluster: Cluster): Step[] {
   const { lead, selected } = cluster;
-  const [diallers, routings] = [diallersOf(cluster), routingsToTry(cluster)];
+  const diallers = diallersOf(cluster);
   const place = { overlap: true, beyondLimit: true, probes: { answer: answerOf(cluster) } };
   if (diallers.includes(host))
     return [
@@ -97,7 +97,8 @@ function trial(host: Host, cluster: Cluster): Step[] {
         ...place,
         id: "network.dial",
         after: named("network.listen", [lead]),
-        decide: ({ answer }) => (answer ? ok : change(`try the path to ${lead.name}`, dial(host, cluster, routings))),
+        decide: ({ answer }) =>
+          answer ? ok : change(`try the path to ${lead.name}`, dial(host, cluster, routingsToTry(cluster))),
       }),
     ];
   if (diallers.length === 0 || !isLead(host, cluster)) return [];
@@ -108,7 +109,9 @@ function trial(host: Host, cluster: Cluster): Step[] {
       id: "network.listen",
       behind: [...named("os.sysctl", involved), ...involved.flatMap(erased), ...firewallsOpened([lead, ...diallers])],
       decide: ({ answer }) =>
-        answer ? ok : change("listen for the other nodes on a pod address", listen(cluster, diallers, routings)),
+        answer
+          ? ok
+          : change("listen for the other nodes on a pod address", listen(cluster, diallers, routingsToTry(cluster))),
     }),
     step({
       ...place,

@@ -32,13 +32,17 @@ function render(word: Word): string {
   throw new TypeError(`sh\`…\` takes strings, numbers, scripts and arrays of them, but one is ${described(word)}.`);
 }
 
+/** Each template is used once for every host. */
+const literals = new WeakMap<TemplateStringsArray, string[]>();
+
 /**
  * Builds a script: strings are quoted, arrays become separate words and scripts nest unchanged.
  * Backslashes reach the shell as typed; write `\${name}` for a shell expansion in braces.
  */
 export function sh(parts: TemplateStringsArray, ...words: Word[]): Script {
   if (!parts?.raw) throw new TypeError("sh is a template, so write sh`…` with no parentheses.");
-  const literal = parts.raw.map((part) => part.replace(/\\(\$\{|`)/g, "$1"));
+  const literal = literals.get(parts) ?? parts.raw.map((part) => part.replace(/\\(\$\{|`)/g, "$1"));
+  literals.set(parts, literal);
   return {
     kind: "script",
     text: words.reduce<string>((text, word, i) => text + render(word) + literal[i + 1], literal[0] ?? ""),

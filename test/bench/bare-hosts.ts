@@ -160,9 +160,10 @@ export async function many(): Promise<void> {
       () => floor("ping"),
     );
     atMost("`plan` on 30 bare hosts", own, "`floor ping`", ping, 1.5);
+    // The figure of getrusage would start at the size of this process, which forks the other.
     writeFileSync(
       join(dir, "memory.cjs"),
-      'process.on("exit", () => require("fs").writeFileSync("memory", String(process.resourceUsage().maxRSS)));',
+      'const fs = require("fs"); process.on("exit", () => fs.writeFileSync("memory", /VmHWM:(.*)kB/.exec(fs.readFileSync("/proc/self/status", "utf8"))[1]));',
     );
     await inside([process.execPath, "-r", "./memory.cjs", cli, "plan", "-i", "hosts.ini"]);
     const megabytes = Math.round(Number(readFileSync(join(dir, "memory"), "utf8")) / 1024);
