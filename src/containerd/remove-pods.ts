@@ -13,7 +13,7 @@ const removeThroughCri = sh`${criFunction}
 for socket in ${sockets}; do
   [[ -S $socket ]] || continue
   for id in $(${cri.listPods(socket)} 2>/dev/null | ${kubeletsPods} || true); do
-    ${cri.removePod(id, socket)} &>/dev/null &
+    { ${cri.stopPod(id, socket)}; ${cri.removePod(id, socket)}; } &>/dev/null &
   done
   wait
 done`;
@@ -42,6 +42,6 @@ const removeTrees = sh`systemctl stop kubepods.slice 2>/dev/null || true
 
 /**
  * Removes every pod of the node's kubelet, and the cgroups that either driver made for them. The kubelet must be stopped.
- * They are killed first: the runtime then has less to do, and it may be down or lack its network plugin.
+ * What the runtime cannot remove, because it is down or its network plugin is gone, is killed.
  */
-export const removePods: Script = lines(findTrees, killProcesses, removeThroughCri, forgetContainers, removeTrees);
+export const removePods: Script = lines(removeThroughCri, findTrees, killProcesses, forgetContainers, removeTrees);
