@@ -4,7 +4,7 @@ import type { Outcome, StepReport } from "../core/events.js";
 import { stopwatch } from "../core/events.js";
 import { unlessInterrupted } from "../core/interrupt.js";
 import { type FailureKind, interrupted, KubebedError, type Problem } from "../core/problem.js";
-import type { Decision, Probe } from "../core/step.js";
+import type { Decision } from "../core/step.js";
 import { lastLine } from "../core/words.js";
 import { probesAhead } from "./ahead.js";
 import { runChange } from "./change.js";
@@ -31,7 +31,7 @@ class Run {
 
   constructor(
     private readonly context: Context,
-    private readonly ahead: Map<Node, Probe<unknown>[]>,
+    private readonly plan: Plan,
   ) {
     this.slots = pLimit(context.forks ?? Number.POSITIVE_INFINITY);
   }
@@ -60,7 +60,7 @@ class Run {
   /** If the step is likely to be in order, the light probes of those that follow it share its request. */
   private probe(node: Node, since: number | undefined, mayBeOk: boolean): Promise<Decision> {
     const decision = decide(node, this.context, since);
-    if (mayBeOk) this.context.reader.readAhead(node.host, this.ahead.get(node) ?? []);
+    if (mayBeOk) this.context.reader.readAhead(node.host, probesAhead(this.plan, node));
     return decision;
   }
 
@@ -165,7 +165,7 @@ class Run {
 export async function applyPlan(plan: Plan, context: Context): Promise<Outcome> {
   if (plan.blockers.length > 0) return showPlan(plan, context, true);
   announce(plan, context);
-  const run = new Run(context, probesAhead(plan));
+  const run = new Run(context, plan);
   const endings = new Map<Node, Promise<Ending>>();
   for (const planned of plan.steps) {
     const earlier = Promise.all(planned.node.waitsFor.flatMap((node) => endings.get(node) ?? []));
