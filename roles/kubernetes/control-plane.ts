@@ -6,7 +6,6 @@ import * as kube from "../common/kube.js";
 import { isLead, joined, symptoms } from "../common/refs.js";
 import { staleMember } from "../teardown/leave.js";
 import { apiNames } from "./api-names.js";
-import { retryLostCgroups } from "./cgroup-race.js";
 import { discovery, joinScript, runKubeadm } from "./kubeadm.js";
 import { expiredServer, nodeFiles } from "./node-files.js";
 import { nodeRepair } from "./repair.js";
@@ -22,7 +21,7 @@ const packKeys = sh`tar -C /etc/kubernetes/pki -c {ca,front-proxy-ca,etcd/ca}.{c
 const unpackKeys = sh`mkdir -p /etc/kubernetes/pki; base64 -d "$pki" | tar -C /etc/kubernetes/pki -x`;
 
 function build(host: Host, cluster: Cluster): Step[] {
-  if (isLead(host, cluster)) return [runKubeadm(host, cluster, { script: lines(retryLostCgroups(host), init) })];
+  if (isLead(host, cluster)) return [runKubeadm(host, cluster, { script: init })];
   const left = staleMember(host, cluster);
   const inputs = { discovery: discovery(host, cluster), pki: { from: cluster.lead.name, script: packKeys } };
   // etcd admits one new member at a time.

@@ -6,10 +6,11 @@ import { sh } from "../../src/core/script.js";
 import type { Change } from "../../src/core/step.js";
 import type * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
-import { lostCgroup } from "../kubernetes/cgroup-race.js";
 
 export const podsPath = "/api/v1/namespaces/kube-system/pods";
 const refusal = "services have not yet been read";
+/** On cgroup v1, systemd can prune the folder of a node's first pod while the kubelet makes it. That pod waits as long. */
+const lostCgroup = "failed to create container for [kubepods";
 const retriedKey = "kubebed.io/retried";
 
 /** Annotates the host's refused pods until they start. The test pod comes last, and its annotation prevents a second round. */
