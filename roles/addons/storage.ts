@@ -173,7 +173,7 @@ function proof(cluster: Cluster): Step {
   );
   return trial(cluster, "storage", {
     summary: "use a volume on every node",
-    after: onAll(cluster, "proof.pod"),
+    after: onAll(cluster, "proof.reported"),
     script,
   });
 }

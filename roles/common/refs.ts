@@ -7,15 +7,26 @@ export const isLead = (host: Host, cluster: Cluster): boolean => host.name === c
 
 export const erased = (host: Host): Ref[] => (host.erasing ? [{ id: "erase.node", host: host.name }] : []);
 
+const sharesCpus = ({ name, facts }: Host, lead: Host): boolean =>
+  name !== lead.name && facts.container && facts.bootId === lead.facts.bootId;
+
+const leadStarts = ({ lead }: Cluster): Ref[] => [{ id: "containerd.images", host: lead.name }];
+
 /**
  * Containers on one kernel share its CPUs. Those for which there is none install while the first control plane starts,
  * which leaves half of the time idle.
  */
-export function leadFirst(host: Host, { lead, hosts }: Cluster): Ref[] {
-  const others = hosts.filter(
-    ({ name, facts }) => name !== lead.name && facts.container && facts.bootId === lead.facts.bootId,
-  );
-  return others.slice(lead.facts.cpus - 1).includes(host) ? [{ id: "containerd.images", host: lead.name }] : [];
+export function leadFirst(host: Host, cluster: Cluster): Ref[] {
+  const others = cluster.hosts.filter((other) => sharesCpus(other, cluster.lead));
+  return others.slice(cluster.lead.facts.cpus - 1).includes(host) ? leadStarts(cluster) : [];
+}
+
+/** Such workers are erased then too. One erase keeps two CPUs busy. */
+export function erasedLate(host: Host, cluster: Cluster): Ref[] {
+  const { lead, hosts } = cluster;
+  const others = hosts.filter((other) => other.erasing && !other.controlPlane && sharesCpus(other, lead));
+  const spare = Math.max(0, Math.floor(lead.facts.cpus / 2) - 1);
+  return lead.erasing && others.slice(spare).includes(host) ? leadStarts(cluster) : [];
 }
 
 /** The steps that open these hosts' firewalls. */

@@ -55,7 +55,7 @@ export const ownRuntime: Role = (host, cluster) => {
 /** Once containerd runs with what is wanted, the other builds can go. */
 export function ownLeftovers(host: Host, cluster: Cluster, after: Ref[]): Step {
   const folder = folderOf(host, cluster);
-  const inUse = sh`[[ ${containerdLink} -ef ${`${folder}/containerd`} ]]`;
+  const inUse = folder ? sh`[[ ${containerdLink} -ef ${folder}/containerd ]]` : sh`false`;
   return step({
     id: "containerd.own-builds",
     after,

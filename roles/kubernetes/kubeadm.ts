@@ -4,6 +4,7 @@ import { change, ok, step } from "../../src/core/decide.js";
 import type { Cluster, Host, Marker, Role } from "../../src/core/host.js";
 import { lines, type Script, sh } from "../../src/core/script.js";
 import type { Change, Input, Step } from "../../src/core/step.js";
+import { keepHashed } from "../../src/steps/download.js";
 import type { Placement } from "../../src/steps/options.js";
 import { settle } from "../../src/steps/write.js";
 import * as kube from "../common/kube.js";
@@ -56,6 +57,7 @@ export function runKubeadm(host: Host, cluster: Cluster, { script, inputs, behin
   const run = lines(
     mark("started"),
     recordSettings(host, cluster),
+    keepHashed,
     sh`mkdir -p /etc/kubernetes/manifests`,
     script,
     syncNode,

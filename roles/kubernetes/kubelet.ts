@@ -92,11 +92,26 @@ const flags = ({ cgroupDriver }: Host): Step =>
       }),
   });
 
+/**
+ * On cgroup v1, systemd prunes the folders of the devices controller under kubepods.slice until a unit there needs it,
+ * also while the kubelet makes one. That pod then waits 15 s. This slice needs it, and is loaded but never started.
+ */
+const devicesKept = {
+  "/etc/systemd/system/kubepods-devices.slice": "[Slice]\nDevicePolicy=closed\n",
+  "/etc/systemd/system/multi-user.target.d/kubebed.conf": "[Unit]\nAfter=kubepods-devices.slice\n",
+};
+
+const isPruned = ({ facts, cgroupDriver }: Host): boolean => facts.cgroupVersion === 1 && cgroupDriver === "systemd";
+
 /** What must be in place before kubeadm starts the kubelet. */
 export const kubeletUnit: Role = (host) => {
   const unit = files(
     "kubelet.unit",
-    { [unitPath]: unitText(host), [`${unitPath}.d/10-kubeadm.conf`]: dropInText },
+    {
+      [unitPath]: unitText(host),
+      [`${unitPath}.d/10-kubeadm.conf`]: dropInText,
+      ...(isPruned(host) && !host.facts.marker && devicesKept),
+    },
     { keepOriginal: true },
   );
   return [

@@ -1,22 +1,21 @@
 // CoreDNS and kube-proxy, which kubeadm installs once and never looks at again.
 
-import { fail, ok, step } from "../../src/core/decide.js";
+import { fail, ok, sideBySide, step } from "../../src/core/decide.js";
 import type { Cluster } from "../../src/core/host.js";
 import { type Script, sh } from "../../src/core/script.js";
 import type { Ref, Step } from "../../src/core/step.js";
 import * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
 import { exists } from "../common/probes.js";
-import { apiReady } from "../common/refs.js";
+import { apiReady, joined } from "../common/refs.js";
 
 /** Exists from `kubeadm init` until both are whole, which their workloads alone do not show. */
 export const addonsOwed = `${kube.stateFolder}/addons-owed-v1`;
 
 const isGone = (workload?: kube.Workload): boolean => workload?.code === 404;
 /** Side by side, since each kubeadm holds its own requests back after the first ten. */
-const runPhases = (phases: string[]): Script => sh`pids=()
-for phase in ${phases}; do kubeadm init phase $phase --config ${kube.kubeadmPaths.init} & pids+=($!); done
-for pid in "\${pids[@]}"; do wait "$pid"; done`;
+const runPhases = (phases: string[]): Script =>
+  sideBySide(phases.map((phase) => sh`kubeadm init phase ${phase.split(" ")} --config ${kube.kubeadmPaths.init}`));
 /** kubeadm would repeat a rejected request for five minutes before it says why. */
 const tryDnsPatches = sh`said=$(kubeadm init phase addon coredns --config ${kube.kubeadmPaths.init} --print-manifest 2>/dev/null |
   sed -E '/^\[/d; s/^---(.)/---\n\1/' | kube apply --dry-run=server -f - 2>&1) || [[ $said != *' is invalid'* ]] || ${fail(
@@ -29,10 +28,16 @@ const tryDnsPatches = sh`said=$(kubeadm init phase addon coredns --config ${kube
   )}`;
 const scaleDns = sh`kube -n kube-system scale deployment coredns --replicas=2`;
 
+/** An init that has just ended has seen the API answer, and nothing waits for these until its node has a network. */
+const placeOf = (cluster: Cluster): Pick<Step, "after" | "overlap"> =>
+  cluster.lead.facts.marker
+    ? { after: [apiReady(cluster)] }
+    : { after: [joined(cluster.lead, cluster)], overlap: true };
+
 export const dnsAndProxy = (cluster: Cluster): Step =>
   step({
     id: "kubeadm.addons",
-    after: [apiReady(cluster)],
+    ...placeOf(cluster),
     probes: { found: kube.systemWorkloads, owed: exists(addonsOwed) },
     decide({ found: [dns, dnsService, proxy], owed }) {
       const scaledAway = dns?.spec?.replicas === 0;

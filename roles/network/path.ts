@@ -1,4 +1,4 @@
-// Finds out, before kubeadm runs, whether the hosts' network carries pod addresses, and how large a packet may be.
+// Finds out, before any node joins, whether the hosts' network carries pod addresses, and how large a packet may be.
 
 import {
   isOnPodNetwork,
@@ -148,4 +148,22 @@ function record(host: Host, cluster: Cluster): Step {
 export const trialEnded = (cluster: Cluster): Ref[] =>
   diallersOf(cluster).length > 0 ? named("network.listened", [cluster.lead]) : [];
 
-export const podPath: Role = (host, cluster) => [...trial(host, cluster), record(host, cluster)];
+/** A node with no record is taken to have the plain path, so one that is built before the trial ends needs this. */
+const leaveOpen = (host: Host): Step =>
+  step({
+    id: "network.open",
+    after: erased(host),
+    probes: { saved: recordedPath },
+    decide: ({ saved }) =>
+      saved
+        ? ok
+        : change("leave the pods' routing open", kube.writeRecord(podPathFile, { version: 1, mtu: linkMtu(host) })),
+  });
+
+/** After an erase there is no install for the trial to run beside, so it runs beside `kubeadm init`. */
+export const podPath: Role = (host, cluster) => {
+  const recorded = record(host, cluster);
+  if (!host.erasing || !isLead(host, cluster)) return [...trial(host, cluster), recorded];
+  const open = leaveOpen(host);
+  return [open, ...trial(host, cluster), { ...recorded, overlap: true, behind: [open] }];
+};

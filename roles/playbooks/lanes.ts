@@ -1,7 +1,7 @@
 import type { Cluster, Host } from "../../src/core/host.js";
 import type { Lanes, Ref, Step } from "../../src/core/step.js";
 import { addonProof, lastWorkloads } from "../addons/index.js";
-import { proof, provenHosts } from "../proof/proof.js";
+import { type ProofChoices, proof, provenHosts } from "../proof/proof.js";
 import { steady } from "../proof/steady.js";
 
 export const lanesOf = (hosts: Host[], stepsOf: (host: Host) => Step[]): Lanes =>
@@ -44,10 +44,10 @@ export function withinLimit(lanes: Lanes, { selected }: Cluster): Lanes {
 const refsOf = (lanes: Lanes): Ref[] => [...lanes].flatMap(([host, steps]) => steps.map(({ id }) => ({ id, host })));
 
 /** The cluster's proof, then that of its add-ons. */
-export function wholeProof(cluster: Cluster, earlier: Ref[], forced = false): Lanes {
-  const own = proof(cluster, earlier, forced);
+export function wholeProof(cluster: Cluster, earlier: Ref[], choices: ProofChoices): Lanes {
+  const own = proof(cluster, earlier, choices);
   // A command that installs no add-ons cannot count on them.
-  const withAddons = forced || cluster.workloads;
+  const withAddons = choices.forced || cluster.workloads;
   return lanesOf(provenHosts(cluster), (host) => [
     ...(own.get(host.name) ?? []),
     ...(withAddons ? addonProof(host, cluster) : []),
@@ -61,8 +61,8 @@ function withWorkloads(lanes: Lanes, cluster: Cluster): Lanes {
   return new Map([...lanes].map(([host, own]) => [host, host === cluster.lead.name ? [...own, ...last] : own]));
 }
 
-export function withProof(lanes: Lanes, cluster: Cluster): Lanes {
-  const proving = wholeProof(cluster, refsOf(lanes));
+export function withProof(lanes: Lanes, cluster: Cluster, choices: ProofChoices = {}): Lanes {
+  const proving = wholeProof(cluster, refsOf(lanes), choices);
   return withWorkloads(
     new Map([...lanes].map(([host, steps]) => [host, [...steps, ...(proving.get(host) ?? [])]])),
     cluster,

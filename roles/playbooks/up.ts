@@ -1,10 +1,10 @@
 // The order of the roles in `kubebed up`.
 
 import type { Cluster, Host, Role } from "../../src/core/host.js";
-import type { Lanes, Step } from "../../src/core/step.js";
+import type { Lanes, Ref, Step } from "../../src/core/step.js";
 import { addons } from "../addons/index.js";
 import type * as kube from "../common/kube.js";
-import { isLead, registered } from "../common/refs.js";
+import { erasedLate, isLead, registered } from "../common/refs.js";
 import { containerdInstall, containerdRunning } from "../containerd/containerd.js";
 import { ownImages } from "../containerd/load.js";
 import { trust } from "../containerd/trust.js";
@@ -44,10 +44,7 @@ export interface UpChoices {
   afterJoin: Role;
 }
 
-const api: Role = (host, cluster) => [apiAnswers(host, cluster, [{ id: "kubeadm.files" }, { id: "driver.live" }])];
-const systemPods: Role = (_, cluster) => [dnsAndProxy(cluster), spreadDns(cluster, [{ id: "kubeadm.addons" }])];
-
-function upSteps(host: Host, cluster: Cluster, { eraseOrder, beforeJoin, afterJoin }: UpChoices): Step[] {
+function upSteps(host: Host, cluster: Cluster, { verify, eraseOrder, beforeJoin, afterJoin }: UpChoices): Step[] {
   const leads = isLead(host, cluster);
   const builtInNetwork = cluster.cni.kind === "bridge";
   const roles: (((host: Host, cluster: Cluster) => Step | Step[]) | false)[] = [
@@ -56,7 +53,7 @@ function upSteps(host: Host, cluster: Cluster, { eraseOrder, beforeJoin, afterJo
     resources,
     identity,
     network,
-    host.erasing ? () => eraseAndLeave(host, cluster, eraseOrder) : dropOrder,
+    host.erasing ? () => eraseAndLeave(host, cluster, eraseOrder, erasedLate(host, cluster)) : dropOrder,
     removals,
     prepare,
     binaries,
@@ -77,12 +74,14 @@ function upSteps(host: Host, cluster: Cluster, { eraseOrder, beforeJoin, afterJo
     host.controlPlane ? controlPlane : worker,
     kubeletRunning,
     () => backOff(cluster, [{ id: "kubelet.service" }]),
-    host.controlPlane && api,
+    host.controlPlane &&
+      (() => apiAnswers(host, cluster, [{ id: "kubeadm.files" }, { id: "driver.live" }], { serving: leads && verify })),
     reconfigure,
-    leads && systemPods,
+    leads && (() => dnsAndProxy(cluster)),
     leads && userAccess,
     node,
     builtInNetwork ? bridgeNetwork : manifestNetwork,
+    leads && (() => spreadDns(cluster, [{ id: "kubeadm.addons" }])),
     ownImages,
     afterJoin,
     () => ready(host, cluster, [registered(host)]),
@@ -92,7 +91,14 @@ function upSteps(host: Host, cluster: Cluster, { eraseOrder, beforeJoin, afterJo
   return roles.flatMap((role) => (role ? role(host, cluster) : [])).map(unproving);
 }
 
+/** On a new cluster, no step that follows these has a say in how a pod starts, unless it is the user's. */
+function podsCanStart({ lead, hosts, cni }: Cluster): Ref[] | undefined {
+  if (lead.facts.marker || cni.kind !== "bridge" || hosts.some((host) => host.extraRoles.length > 0)) return undefined;
+  return hosts.map(({ name }) => ({ id: "network.bridge", host: name }));
+}
+
 export function upPlaybook(cluster: Cluster, choices: UpChoices): Lanes {
   const lanes = lanesOf(cluster.hosts, (host) => upSteps(host, cluster, choices));
-  return withinLimit((choices.verify ? withProof : withSteadyServices)(lanes, cluster), cluster);
+  if (!choices.verify) return withinLimit(withSteadyServices(lanes, cluster), cluster);
+  return withinLimit(withProof(lanes, cluster, { podsAfter: podsCanStart(cluster) }), cluster);
 }

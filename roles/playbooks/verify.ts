@@ -17,7 +17,7 @@ const isUp = (host: Host): Step =>
 
 export function verifyPlaybook(cluster: Cluster): Lanes {
   const hosts = provenHosts(cluster);
-  const proving = wholeProof(cluster, [], true);
+  const proving = wholeProof(cluster, [], { forced: true });
   return lanesOf(hosts, (host) => [
     reach(host, cluster),
     isUp(host),

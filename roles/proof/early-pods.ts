@@ -9,8 +9,6 @@ import { apiChange } from "../common/node.js";
 
 export const podsPath = "/api/v1/namespaces/kube-system/pods";
 const refusal = "services have not yet been read";
-/** On cgroup v1, systemd can prune the folder of a node's first pod while the kubelet makes it. That pod waits as long. */
-const lostCgroup = "failed to create container for [kubepods";
 const retriedKey = "kubebed.io/retried";
 
 /** Annotates the host's refused pods until they start. The test pod comes last, and its annotation prevents a second round. */
@@ -19,14 +17,10 @@ export function retryEarlyPods(
   cluster: Cluster,
   testPod: kube.KubePod | undefined,
   pending: kube.KubePod[] = [],
-  events: kube.KubeEvent[] = [],
 ): Change | undefined {
-  const lost = events
-    .filter(({ message }) => message.includes(lostCgroup))
-    .map(({ involvedObject }) => involvedObject.name);
   const refused = pending
     .filter(({ spec }) => spec.nodeName === host.nodeName)
-    .filter(({ metadata, status }) => lost.includes(metadata.name) || JSON.stringify(status).includes(refusal))
+    .filter(({ status }) => JSON.stringify(status).includes(refusal))
     .map(({ metadata }) => metadata.name);
   if (refused.length === 0 || !testPod || testPod.metadata.annotations?.[retriedKey]) return undefined;
   const annotate = sh`for pod in ${[...refused, testPod.metadata.name]}; do

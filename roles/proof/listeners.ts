@@ -110,6 +110,6 @@ export const listening = (host: Host, cluster: Cluster, after: Ref[]): Step =>
         cluster.cni.kind === "bridge" && startWitness(conflist),
         sh`mv ${listenersPath}.new ${listenersPath}`,
       );
-      return change("start a listener in the test pod's network", script);
+      return change("start a listener in the test pod's network", script, { shownBy: ["found"] });
     },
   });

@@ -1,8 +1,8 @@
 // The test pods: started on the nodes, awaited, and removed again.
-import { blocked, ok, on, retry, step, wait } from "../../src/core/decide.js";
+import { blocked, light, ok, on, output, retry, sideBySide, step, wait } from "../../src/core/decide.js";
 import type { Cluster, Host } from "../../src/core/host.js";
 import { lines, type Script, sh } from "../../src/core/script.js";
-import type { Ref, Step } from "../../src/core/step.js";
+import type { Probe, Ref, Step } from "../../src/core/step.js";
 import { listenerPort } from "../../src/diagnose/traffic.js";
 import * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
@@ -84,26 +84,40 @@ export const startPods = (cluster: Cluster, places: Host[], more?: Script | fals
     sh`[[ ! -e ${provingPath} ]] || { ${removePods}; ${removeService}; }
 mkdir -p ${kube.stateFolder}; echo unfinished >${provingPath}`,
     findImage,
-    places.map((host, i) =>
-      createPod(host, { name: `kubebed-proof-${cluster.runId}-${i}`, labels: { [label]: cluster.runId } }),
-    ),
-    more,
+    sideBySide([
+      ...places.map((host, i) =>
+        createPod(host, { name: `kubebed-proof-${cluster.runId}-${i}`, labels: { [label]: cluster.runId } }),
+      ),
+      ...(more ? [more] : []),
+    ]),
     sh`echo ${cluster.runId} >${provingPath}`,
   );
 
-export function podsRun(host: Host, cluster: Cluster, id: string, after: Ref[]): Step {
+/** The kubelet links a container's log when it has started it, and reports that up to a second later. */
+const linkedLogs = ({ runId }: Cluster): Probe<string> =>
+  light(output(sh`echo ${`/var/log/containers/kubebed-proof-${runId}-`}*`));
+
+/** With `unreported`, it is enough that the host itself shows their start. */
+export function podsRun(host: Host, cluster: Cluster, id: string, after: Ref[], { unreported = false } = {}): Step {
   const { lead, runId } = cluster;
   return step({
     id,
     after,
     beyondLimit: isLead(host, cluster),
-    probes: { run: on(lead, proving), pods: on(lead, testPods), pending: on(lead, pending), events: on(lead, events) },
-    decide({ run, pods, pending, events }) {
+    probes: {
+      run: on(lead, proving),
+      pods: on(lead, testPods),
+      pending: on(lead, pending),
+      events: on(lead, events),
+      ...(unreported && { logs: linkedLogs(cluster) }),
+    },
+    decide({ run, pods, pending, events, logs }) {
       if (run !== runId) return ok;
       const own = podsOn(host, pods);
+      if (own.length > 0 && own.every(({ metadata }) => logs?.includes(`/${metadata.name}_`))) return ok;
       const lateProxy = podsOn(host, pending).find(({ metadata }) => metadata.labels?.["k8s-app"] === "kube-proxy");
       const late = own.find(({ status }) => status.phase !== "Running" || !status.podIPs) ?? lateProxy;
-      const retried = retryEarlyPods(host, cluster, own[0], pending, events);
+      const retried = retryEarlyPods(host, cluster, own[0], pending);
       if (retried || (own.length > 0 && !late)) return retried ?? ok;
       const said =
         late?.status.message ??

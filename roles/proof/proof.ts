@@ -4,12 +4,12 @@
 import { ok, step, wait } from "../../src/core/decide.js";
 import type { Cluster, Host } from "../../src/core/host.js";
 import { lines, sh } from "../../src/core/script.js";
-import type { Lanes, Ref, Step, Wait } from "../../src/core/step.js";
+import type { Change, Lanes, Ref, Step, Wait } from "../../src/core/step.js";
 import { shaky } from "../../src/diagnose/dying.js";
 import { ageOf, type Lives, lives } from "../../src/diagnose/lives.js";
 import { type Checked, liveCheck } from "../../src/diagnose/traffic.js";
 import * as kube from "../common/kube.js";
-import { apiChange, nodeStep, unready } from "../common/node.js";
+import { apiChange, awaitApi, nodeStep, unready } from "../common/node.js";
 import { isLead } from "../common/refs.js";
 import { foundOn, ofEach, symptomsOfAll } from "./each.js";
 import { listening } from "./listeners.js";
@@ -43,13 +43,34 @@ export function doubt(host: Host, hosts: Host[], { proven, checked, lives }: See
 
 const lacksPods = (proxy?: kube.Workload): boolean => (proxy?.status?.numberUnavailable ?? 0) > 0;
 
-function start(cluster: Cluster, after: Ref[], forced: boolean): Step {
+const podsId = "proof.pods";
+
+function starting(cluster: Cluster): Change {
+  const hosts = provenHosts(cluster);
+  const places = hosts.length === 1 ? [...hosts, ...hosts] : hosts;
+  const script = lines(
+    sh`rm -f ${provenPath}`,
+    startPods(cluster, places, hasServices(cluster) && createService(cluster)),
+  );
+  return { ...apiChange(cluster, "start a pod on every node", script), shownBy: ["run"] };
+}
+
+const startEarly = (cluster: Cluster, after: Ref[]): Step =>
+  step({
+    id: podsId,
+    after,
+    overlap: true,
+    beyondLimit: true,
+    probes: { run: proving },
+    decide: ({ run }) => (run === cluster.runId ? ok : starting(cluster)),
+  });
+
+function startInDoubt(cluster: Cluster, after: Ref[], forced: boolean): Step {
   const hosts = provenHosts(cluster);
   const isWhole = hosts.length === cluster.hosts.length + cluster.absent.length;
   const check = liveCheck(hosts.map(({ nodeName }) => nodeName));
-  const places = hosts.length === 1 ? [...hosts, ...hosts] : hosts;
   return step({
-    id: "proof.pods",
+    id: podsId,
     after,
     beyondLimit: true,
     probes: {
@@ -72,14 +93,7 @@ function start(cluster: Cluster, after: Ref[], forced: boolean): Step {
       const doubts = hosts.flatMap((host) => doubt(host, hosts, seen(host)) ?? []);
       if (isWhole && lacksPods(proxy)) doubts.push("kube-proxy does not run on every node");
       if (doubts.length === 0 && !forced) return ok;
-      const script = lines(
-        sh`rm -f ${provenPath}`,
-        startPods(cluster, places, hasServices(cluster) && createService(cluster)),
-      );
-      return {
-        ...apiChange(cluster, "start a pod on every node", script),
-        diff: forced ? undefined : doubts.join("\n"),
-      };
+      return { ...starting(cluster), diff: forced ? undefined : doubts.join("\n") };
     },
   });
 }
@@ -113,8 +127,21 @@ const dnsRuns = (cluster: Cluster, after: Ref[]): Step =>
     id: "proof.dns",
     after,
     beyondLimit: true,
-    probes: { found: kube.systemWorkloads, events, pods: dnsPods, lives, run: proving, slices: testSlices },
-    decide({ found: [dns], nodes, events, pods = [], lives, run, slices }) {
+    probes: {
+      api: kube.apiTrouble,
+      found: kube.systemWorkloads,
+      events,
+      pods: dnsPods,
+      lives,
+      run: proving,
+      slices: testSlices,
+    },
+    decide({ api, found: [dns], nodes, events, pods = [], lives, run, slices }) {
+      if (api)
+        return awaitApi(
+          `The control plane on ${cluster.lead.name} does not come up.`,
+          `its API server is not ready: ${api}`,
+        );
       const needed = Math.min(nodes.filter(takesDns).length > 1 ? 2 : 1, dns?.spec?.replicas || 1);
       if (awaitsNetwork(cluster, nodes) || !hasServices(cluster)) return ok;
       const lacksEndpoints = run === cluster.runId && slices?.every((one) => !isOfRun(one, cluster));
@@ -136,20 +163,31 @@ const dnsRuns = (cluster: Cluster, after: Ref[]): Step =>
     },
   });
 
-/** The proof's steps for each host, which come after `earlier` on all hosts. `forced` runs all of it, doubt or none. */
-export function proof(cluster: Cluster, earlier: Ref[], forced = false): Lanes {
+export interface ProofChoices {
+  /** All of it runs, doubt or none. */
+  forced?: boolean;
+  /** For a cluster that was never proven: the test pods start as soon as these steps have ended. */
+  podsAfter?: Ref[];
+}
+
+/** The proof's steps for each host, which come after `earlier` on all hosts. */
+export function proof(cluster: Cluster, earlier: Ref[], { forced = false, podsAfter }: ProofChoices = {}): Lanes {
   const hosts = provenHosts(cluster);
   const onLead = (id: string): Ref => ({ id, host: cluster.lead.name });
   const onAll = (id: string): Ref[] => hosts.map(({ name }) => ({ id, host: name }));
   const stepsOf = (host: Host): Step[] => {
-    const runs = podsRun(host, cluster, "proof.pod", [onLead("proof.pods")]);
-    const listens = listening(host, cluster, [runs]);
-    const used = traffic(host, cluster, hosts, [...onAll(listens.id), onLead("proof.dns")]);
+    const starts = podsRun(host, cluster, "proof.pod", [onLead(podsId), ...(podsAfter ? earlier : [])], {
+      unreported: true,
+    });
+    const listens = listening(host, cluster, [starts]);
+    const runs = podsRun(host, cluster, "proof.reported", [starts]);
+    const used = traffic(host, cluster, hosts, [...onAll(listens.id), ...onAll(runs.id), onLead("proof.dns")]);
     const stays = steady(host, cluster, [used]);
     const ports = portsAnswer(host, cluster, hosts, onAll(stays.id));
-    if (!isLead(host, cluster)) return [runs, listens, used, stays, ports];
+    if (!isLead(host, cluster)) return [starts, listens, runs, used, stays, ports];
     const cleaned = { ...cleanUp(cluster, "proof.clean", onAll(used.id)), beyondLimit: true, overlap: true };
-    return [start(cluster, earlier, forced), runs, listens, dnsRuns(cluster, [runs]), used, cleaned, stays, ports];
+    const created = podsAfter ? startEarly(cluster, podsAfter) : startInDoubt(cluster, earlier, forced);
+    return [created, starts, listens, runs, dnsRuns(cluster, [runs]), used, cleaned, stays, ports];
   };
   return new Map(hosts.map((host) => [host.name, stepsOf(host)]));
 }

@@ -119,7 +119,8 @@ export function traffic(host: Host, cluster: Cluster, hosts: Host[], after: Ref[
         sh`mkdir -p ${kube.stateFolder}; echo 1 ${runId} >${provenPath}`,
       );
       const summary = `reach other pods${hasServices(cluster) ? ", Services and DNS" : ""} from a pod`;
-      return change(summary, script, { inquiry: whoDrops(host, unique([host, ...peers, lead]), cluster) });
+      const inquiry = whoDrops(host, unique([host, ...peers, lead]), cluster);
+      return change(summary, script, { inquiry, shownBy: ["proven"] });
     },
   });
 }

@@ -97,14 +97,14 @@ export function erase(host: Host, cluster: Cluster, order: kube.EraseOrder): Ste
  * Every host takes the order before any leaves or is erased. A run that is killed later leaves it, and the next `up`
  * or `reset` finishes what the user already agreed to.
  */
-export function eraseAndLeave(host: Host, cluster: Cluster, order: kube.EraseOrder): Step[] {
+export function eraseAndLeave(host: Host, cluster: Cluster, order: kube.EraseOrder, behind: Ref[] = []): Step[] {
   const onAll = (id: string): Ref[] =>
     cluster.hosts.filter(({ erasing }) => erasing).map(({ name }) => ({ id, host: name }));
   return [
     takeOrder(cluster, order),
     ...departure(host, cluster, order, onAll("erase.order")),
     takeKubeconfig(host, "erase.kubeconfig"),
-    eraseNode(cluster, onAll("etcd.leave")),
+    eraseNode(cluster, [...onAll("etcd.leave"), ...behind]),
   ];
 }
 

@@ -8,7 +8,7 @@ import { type ClusterRun, combined, withCluster } from "../run/cluster-run.js";
 import { deleteOnHosts, listOnHosts, saveOnHosts } from "../run/cluster-snapshots.js";
 import { runCommand } from "../run/command.js";
 import { readStanding, requireNodes, unfinished } from "../run/faults.js";
-import { awaitMachines, inJob, startJob } from "../run/job.js";
+import { awaitMachines, type HeldJob, inJob, startJob } from "../run/job.js";
 import type { RunLog } from "../run/log.js";
 import type { UpOptions } from "../run/options.js";
 import type { Project } from "../run/project.js";
@@ -71,9 +71,13 @@ async function list(project: Project): Promise<SnapshotOutcome> {
 }
 
 /** Does what may boot the machines, with every other run kept off them meanwhile. */
-async function asJob<T>(project: Project, command: string, work: (project: Project) => Promise<T>): Promise<T> {
+async function asJob<T>(
+  project: Project,
+  command: string,
+  work: (project: Project, job: HeldJob) => Promise<T>,
+): Promise<T> {
   const job = await startJob(project, command);
-  return work(inJob(project, job)).finally(job.release);
+  return work(inJob(project, job), job).finally(job.release);
 }
 
 async function save(
@@ -145,7 +149,9 @@ async function restoreDisks(whole: Project, disks: Snapshots, name: string, rais
   fittingNote(whole, await disks.list(), name);
   await Promise.all([rolesOf(whole), suppliesOf(whole)]);
   if (question) await whole.options.confirm?.(question);
-  return asJob(whole, "snapshot restore", async (project) => {
+  return asJob(whole, "snapshot restore", async (project, job) => {
+    // No run is at work on them now, and their locks would go with the boot.
+    await job.leaveHosts();
     const restored = await stepOutcome(project, "restore", () => disks.restore(name));
     return combined(restored, await raise(project, rest));
   });

@@ -77,8 +77,8 @@ export interface Snapshots {
   /** `note` is undefined where the record is damaged. */
   list(): Promise<{ name: string; note?: string }[]>;
   /**
-   * Refuses a damaged snapshot, or one of other machines, before anything changes. It ends with all machines booted
-   * from it, at the same addresses and ports. If it is cut off, the next `restore` or the provider's `up` finishes it.
+   * Refuses a damaged snapshot, or one of other machines, before anything changes. The machines keep their
+   * addresses and ports. The provider's `up` boots any that it leaves off, and finishes a restore that was cut off.
    */
   restore(name: string): Promise<void>;
   remove(name: string): Promise<void>;

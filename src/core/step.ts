@@ -70,6 +70,8 @@ export interface Change {
   inquiry?: Inquiry;
   /** Runs in its place once its script has ended with `fail`. */
   fallback?: Change;
+  /** The names of the step's probes that can tell whether it worked. The others are then not asked again. */
+  shownBy?: string[];
   /** What it means when the step still wants this change after the script has ended well. */
   unmet?: Pick<Problem, "cause" | "next">;
 }

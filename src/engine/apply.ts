@@ -11,6 +11,7 @@ import { runChange } from "./change.js";
 import { type Context, decide } from "./context.js";
 import type { Node } from "./graph.js";
 import { announce, type Plan, type Planned, planOutcome, showPlan, warn } from "./plan.js";
+import { afresh, type Since } from "./reader.js";
 import { Halted, Turns } from "./turns.js";
 import { runWait } from "./wait.js";
 
@@ -52,13 +53,13 @@ class Run {
     const decideFirst = async (): Promise<Decision> =>
       serial
         ? decide(node, this.context)
-        : (known ?? this.probe(node, since || undefined, decision?.kind !== "change"));
+        : (known ?? this.probe(node, () => since || afresh, decision?.kind !== "change"));
     if (!(await this.settle(node, decideFirst))) return "stopped";
     return Math.max(1, since, this.context.reader.lastRound(node.host, Object.values(node.step.probes)));
   }
 
   /** If the step is likely to be in order, the light probes of those that follow it share its request. */
-  private probe(node: Node, since: number | undefined, mayBeOk: boolean): Promise<Decision> {
+  private probe(node: Node, since: Since, mayBeOk: boolean): Promise<Decision> {
     const decision = decide(node, this.context, since);
     if (mayBeOk) this.context.reader.readAhead(node.host, probesAhead(this.plan, node));
     return decision;
@@ -111,7 +112,7 @@ class Run {
           return runChange(node, wanted, this.context);
         });
       });
-      decision = await this.probe(node, undefined, true);
+      decision = await this.probe(node, (name) => (wanted.shownBy?.includes(name) === false ? 0 : afresh), true);
     }
     warn(node, decision, this.context);
   }

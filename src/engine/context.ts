@@ -3,7 +3,7 @@ import type { Emit } from "../core/events.js";
 import { KubebedError } from "../core/problem.js";
 import type { Decision, Supply } from "../core/step.js";
 import type { Node } from "./graph.js";
-import type { Reader } from "./reader.js";
+import type { Reader, Since } from "./reader.js";
 
 export interface Context {
   reader: Reader;
@@ -19,7 +19,7 @@ export interface Context {
 }
 
 /** Probes a step and lets it decide. A `decide` that throws an explained error is blocked. */
-export async function decide({ host, step }: Node, { reader }: Context, since?: number): Promise<Decision> {
+export async function decide({ host, step }: Node, { reader }: Context, since?: Since): Promise<Decision> {
   const found = await reader.read(host, step.probes, since);
   try {
     const decision = step.decide(found);

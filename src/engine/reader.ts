@@ -6,6 +6,10 @@ import type { Inquiry, Probe, Probes } from "../core/step.js";
 
 const probeSeconds = 120;
 
+/** For each probe by name: an answer of that round, or of a later one, is not asked for again. */
+export type Since = (name: string) => number;
+export const afresh = Number.POSITIVE_INFINITY;
+
 interface Batch {
   probes: Probe<unknown>[];
   positions: Map<string, number>;
@@ -52,10 +56,9 @@ export class Reader {
     });
   }
 
-  /** An answer of the round `since`, or of a later one, is not asked for again. */
-  async read<Found>(host: string, probes: Probes<Found>, since = Number.POSITIVE_INFINITY): Promise<Found> {
+  async read<Found>(host: string, probes: Probes<Found>, since: Since = () => afresh): Promise<Found> {
     const entries = Object.entries<Probe<unknown>>(probes);
-    const answers = entries.map(([name, probe]) => this.answer(probe.host ?? host, name, probe, since));
+    const answers = entries.map(([name, probe]) => this.answer(probe.host ?? host, name, probe, since(name)));
     const values = await Promise.all(answers);
     return Object.fromEntries(entries.map(([name], i) => [name, values[i]])) as Found;
   }

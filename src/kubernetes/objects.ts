@@ -127,7 +127,7 @@ export const nodes: Probe<KubeNode[] | undefined> = overview(
 
 /** Why this control plane's API server is not ready; undefined when it is. */
 export const apiTrouble: Probe<string | undefined> = overview("ready", ({ status, body, stderr }) =>
-  status === 200 ? undefined : (/^\[-\].*/m.exec(body)?.[0] ?? (body || stderr).trim().split("\n")[0]),
+  status === 200 ? undefined : (body.match(/^\[-\].*/gm)?.join("; ") ?? (body || stderr).trim().split("\n")[0]),
 );
 
 export interface Workload {

@@ -33,6 +33,8 @@ export interface Installed {
 /** A format version, the identity and the download's digest; `.sums` and `.stat` beside it describe the files. */
 const recordOf = (name: string): string => `${installedFolder}/${encodeURIComponent(name)}`;
 
+const hashedFolder = "/run/kubebed/hashed-1";
+
 /** Any write moves a file's ctime, which no program can set. So the files are hashed only when that has moved. */
 const statFiles = sh`stat -c '%n %s %a %.Z' -- "\${paths[@]}"`;
 
@@ -47,7 +49,7 @@ done
 ((\${#paths[@]} == 0)) || now=$(${statFiles})
 for record in "\${records[@]}"; do
   before= head=; IFS= read -rd '' before <"$record.stat"; IFS= read -rd '' head <"$record"
-  hashed=/run/kubebed/hashed-1/\${record##*/}
+  hashed=${hashedFolder}/\${record##*/}
   [[ ! $hashed -nt $record.sums ]] || IFS= read -rd '' before <"$hashed"
   [[ $before && $'\n'$now$'\n' == *$'\n'"$before"* ]] || {
     mapfile -t paths <"$record.sums"; paths=("\${paths[@]#*  }"); seen=$(${statFiles})
@@ -55,6 +57,12 @@ for record in "\${records[@]}"; do
       { { mkdir -p "\${hashed%/*}" && echo "$seen" >"$hashed"; } 2>/dev/null || true; }
   }
   printf '%s\n%s\n%s\0' "$record" $? "$head"
+done`;
+
+/** Keeps what was hashed since the boot, so that no later boot has to. */
+export const keepHashed: Script = sh`for hashed in ${hashedFolder}/*; do
+  record=${recordOf("")}\${hashed##*/}
+  [[ ! -e $record.sums || ! $hashed -nt $record.sums ]] || cp "$hashed" "$record.stat"
 done`;
 
 export function installed(name: string): Probe<Installed | undefined> {

@@ -16,7 +16,7 @@ describe("the whole proof runs", async () => {
   const restarted = { name: "kubelet", state: "up", startedAt: 99, deaths: [{ startedAt: 95, endedAt: 97 }] };
 
   function started(w1, { proxy = {}, forced = false, of = cluster } = {}) {
-    const step = stepOf(proof(of, [], forced).get("cp1"), "proof.pods");
+    const step = stepOf(proof(of, [], { forced }).get("cp1"), "proof.pods");
     const found = of.selected.flatMap((name) =>
       Object.entries({ ...well, ...(name === "w1" && w1) }).map(([kind, value]) => [`${kind} ${name}`, value]),
     );

@@ -73,6 +73,10 @@ export interface Found {
   hosts: EngineHost[];
   /** The volume of that flag. */
   restoring?: string;
+  /** The snapshots' volume exists. */
+  hasStore: boolean;
+  /** So does the container of a killed run's script, which may still be at work. */
+  hasErrand: boolean;
 }
 
 /** The flags that give a new volume, container or network to this cluster. */
@@ -82,6 +86,8 @@ export function labelFlags({ id, stateDir }: Site, record?: Disk | Flag | Runner
   const all = { [labels.cluster]: id, [labels.state]: encodeURI(stateDir), [labels.record]: text };
   return Object.entries(all).flatMap(([name, value]) => (value ? ["--label", `${name}=${value}`] : []));
 }
+
+export const errandName = ({ id }: Pick<Site, "id">): string => `kubebed-${id}-errand`;
 
 export const ownLabel = ({ id }: Pick<Site, "id">): string => `${labels.cluster}=${id}`;
 
@@ -119,7 +125,12 @@ export async function findHosts(site: Pick<Site, "engine" | "id">): Promise<Foun
     const held = records.find((flag) => flag.kind === "held" && flag.name === disk.name)?.object;
     return [{ ...disk, runner, state, held }];
   });
-  return { hosts: hosts.toSorted((a, b) => a.object.localeCompare(b.object)), restoring };
+  return {
+    hosts: hosts.toSorted((a, b) => a.object.localeCompare(b.object)),
+    restoring,
+    hasStore: records.some(({ kind }) => kind === "snapshots"),
+    hasErrand: containers.some(({ Name }) => Name.replace("/", "") === errandName(site)),
+  };
 }
 
 export function differs(setting: string, was: string, wanted: string): KubebedError {

@@ -1,7 +1,6 @@
 // Hosts as containers of Docker or Podman. The engine may run in a VM, so only ports on 127.0.0.1 lead to them.
 import type { Built } from "../../artifacts/packages.js";
 import type { Install, Machine, Machines, Provider, ProviderContext } from "../../core/provider.js";
-import { namesOf } from "../../core/words.js";
 import { withMutex } from "../../workstation/mutex.js";
 import { builtFor } from "./built.js";
 import { isAsWanted } from "./container.js";
@@ -9,7 +8,7 @@ import type { EngineName } from "./engine.js";
 import { differs, type EngineHost, findHosts, type Site, siteOf } from "./hosts.js";
 import { admit, isAdmitted, targetOf } from "./login.js";
 import { chooseSubnets, placeHosts } from "./network.js";
-import { cutPower, destroy, pause } from "./power.js";
+import { bootAgain, cutPower, destroy, pause } from "./power.js";
 import * as snapshots from "./snapshots.js";
 
 function checkFit({ spec }: Site, hosts: EngineHost[]): void {
@@ -93,7 +92,7 @@ export function engineProvider(name: EngineName, context: ProviderContext): Prov
       save: (snapshot, note) => exclusively(() => snapshots.save(site, snapshot, note)),
       list: () => exclusively(() => snapshots.list(site)),
       remove: (snapshot) => exclusively(() => snapshots.remove(site, snapshot)),
-      restore: (snapshot) => exclusively(async () => bringUp(namesOf(await snapshots.stage(site, snapshot)))),
+      restore: (snapshot) => exclusively(() => snapshots.restore(site, snapshot, (hosts) => bootAgain(site, hosts))),
     },
     destroy: (names) => exclusively(() => destroy(site, names)),
   };

@@ -7,7 +7,7 @@ import { withMutex } from "../../workstation/mutex.js";
 import { layerKey, layerSubject, mergeDisk, NotInstalled } from "../layer.js";
 import { diskPath } from "./boot.js";
 import { privileges } from "./container.js";
-import { findHosts, labelFlags, labels, type Site } from "./hosts.js";
+import { errandName, findHosts, labelFlags, labels, type Site } from "./hosts.js";
 import { removeHost } from "./power.js";
 
 export interface Groundwork {
@@ -19,11 +19,11 @@ export interface Groundwork {
 
 /** The host goes, whatever happens to its disk. */
 async function keep(site: Site, name: string, tag: string): Promise<void> {
-  const { engine, id } = site;
+  const { engine } = site;
   const purpose = `keep what was installed on ${name}`;
   const host = (await findHosts(site)).hosts.find((one) => one.name === name);
   if (!host) throw new NotInstalled();
-  const errand = `kubebed-${id}-errand`;
+  const errand = errandName(site);
   const flags = ["--name", errand, "--network", "none", ...labelFlags(site), ...privileges(["SYS_RESOURCE"])];
   // With its disk out of place, a host that a kill leaves behind starts bare.
   const script = sh`cd ${diskPath}; mv now old; cd old; root= lower=/; ${mergeDisk}`;

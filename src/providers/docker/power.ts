@@ -2,8 +2,9 @@
 import { rm } from "node:fs/promises";
 import { task } from "../../core/events.js";
 import { listed, namesOf } from "../../core/words.js";
+import { together } from "../../workstation/programs.js";
 import { type EngineHost, findHosts, labelFlags, ownLabel, type Site } from "./hosts.js";
-import { hostKeyFile } from "./login.js";
+import { admit, hostKeyFile } from "./login.js";
 
 const objectsOf = (hosts: EngineHost[]): string[] => hosts.map(({ object }) => object);
 
@@ -17,8 +18,15 @@ export async function pause({ engine }: Site, hosts: EngineHost[], paused: boole
 export async function powerOff({ engine }: Site, hosts: EngineHost[]): Promise<void> {
   const objects = objectsOf(hosts.filter(({ runner }) => runner));
   if (objects.length === 0) return;
-  await engine.attempt(["unpause", ...objects]);
+  if (hosts.some(({ state }) => state !== "running")) await engine.attempt(["unpause", ...objects]);
   await engine.must(`stop ${listed(namesOf(hosts))}`, ["stop", "-t", "0", ...objects]);
+}
+
+/** Starts those that ran a moment ago, for which the engine is known to have all. The next `up` sees to any other. */
+export async function bootAgain(site: Site, hosts: EngineHost[]): Promise<void> {
+  const ran = hosts.filter(({ state }) => state === "running");
+  const boot = async (host: EngineHost) => (await site.engine.attempt(["start", host.object])).ok && admit(site, host);
+  if (ran.length > 0) await task(site.emit, `Booting ${listed(namesOf(ran))}`, () => together(ran.map(boot)));
 }
 
 export async function cutPower(site: Site, name: string, held?: boolean): Promise<void> {

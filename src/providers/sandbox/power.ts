@@ -53,10 +53,9 @@ function discard(sandbox: Sandbox, folders: Word): Script {
     rm -rf --one-file-system trash.*`;
 }
 
-/** Puts the unpacked disks of a snapshot, if there are any, in the hosts' place. */
-export async function finishRestore(sandbox: Sandbox): Promise<void> {
+/** Puts the unpacked disks of a snapshot in the hosts' place, and theirs in the trash. */
+export async function swapDisks(sandbox: Sandbox): Promise<void> {
   const restored = restoredDir(sandbox);
-  if (!existsSync(restored)) return;
   const script = sh`
     ${powerOff(sandbox)}
     cd ${sandbox.dir}; shopt -s nullglob
@@ -65,9 +64,18 @@ export async function finishRestore(sandbox: Sandbox): Promise<void> {
       [[ ! -e $name ]] || mv -T "$name" "trash.$$.$name"
       mv -T "$disk" "$name"
     done
-    sync .; [[ ! -d ${restored} ]] || rmdir ${restored}
-    rm -rf --one-file-system trash.*`;
+    sync .; [[ ! -d ${restored} ]] || rmdir ${restored}`;
   await run(script, { root: true, purpose: "put the snapshot's disks in place" });
+}
+
+export const emptyTrash = (sandbox: Sandbox): Promise<string> =>
+  run(sh`cd ${sandbox.dir}; rm -rf --one-file-system trash.*`, { root: true, purpose: "delete the old disks" });
+
+/** Ends a restore that was cut off, if there is one. */
+export async function finishRestore(sandbox: Sandbox): Promise<void> {
+  if (!existsSync(restoredDir(sandbox))) return;
+  await swapDisks(sandbox);
+  await emptyTrash(sandbox);
 }
 
 async function removeAll(sandbox: Sandbox): Promise<void> {

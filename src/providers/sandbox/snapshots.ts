@@ -2,22 +2,23 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, rm } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { sideBySide } from "../../core/decide.js";
 import { task } from "../../core/events.js";
 import { KubebedError } from "../../core/problem.js";
 import type { ProviderContext } from "../../core/provider.js";
-import { lines, sh } from "../../core/script.js";
+import { lines, type Script, sh } from "../../core/script.js";
 import { format, parseStored, type Stored } from "../../core/stored.js";
 import { listed, namesOf } from "../../core/words.js";
 import { readIfPresent, writeAtomic } from "../../workstation/files.js";
-import { run } from "../../workstation/programs.js";
+import { run, together } from "../../workstation/programs.js";
 import { becomeRoot } from "../../workstation/root.js";
 import { setFrozen } from "./cgroups.js";
 import { volumes } from "./container.js";
 import { checkFit } from "./fit.js";
 import { settle } from "./keeper.js";
 import { stateOf } from "./machines.js";
-import { exclusively, finishRestore } from "./power.js";
+import { emptyTrash, exclusively, finishRestore, swapDisks } from "./power.js";
 import { type HostRecord, hostDir, readRecord, restoredDir, type Sandbox, type SandboxRecord } from "./record.js";
 import { start } from "./up.js";
 
@@ -76,6 +77,19 @@ async function requireHosts(sandbox: Sandbox, verb: string): Promise<SandboxReco
   throw new KubebedError("blocked", { code: "machine-down", what, cause, next: "kubebed up" });
 }
 
+/** etcd reserves 128 MB there, nearly all zeros. tar leaves out only holes, so it gets a copy that has them. */
+const etcdLog = "upper/var/lib/etcd/member/wal";
+
+const holed = "../../trash.holed";
+
+const archiveDisk = (disk: string, file: string): Script => sh`
+  tar -C ${disk} -cf ${file} --sparse --warning=no-file-ignored ${tarOptions} --anchored --exclude=${`${etcdLog}/*`} \
+    upper ${volumes} host-key.pub created
+  if [[ $(realpath -e ${disk}/${etcdLog} 2>/dev/null) == "$(realpath ${disk})"/${etcdLog} ]]; then
+    mkdir -p ${holed}/${dirname(etcdLog)}; cp -a --sparse=always ${disk}/${etcdLog} ${holed}/${etcdLog}
+    tar -C ${holed} -rf ${file} --sparse ${tarOptions} ${etcdLog}; rm -rf ${holed}
+  fi`;
+
 export function save(context: ProviderContext, sandbox: Sandbox, name: string, note: string): Promise<void> {
   const folder = folderOf(sandbox, name);
   return exclusively(context, sandbox, async () => {
@@ -89,12 +103,10 @@ export function save(context: ProviderContext, sandbox: Sandbox, name: string, n
     const id = randomUUID().slice(0, 8);
     const fileOf = (host: HostRecord): string => `host${host.slot}-${id}.tar`;
     const files = hosts.map(fileOf);
-    const archive = (host: HostRecord) => sh`
-      tar -C ${hostDir(sandbox, host)} -cf ${fileOf(host)} --sparse --warning=no-file-ignored ${tarOptions} \
-        upper ${volumes} host-key.pub created`;
+    const archive = (host: HostRecord) => archiveDisk(hostDir(sandbox, host), fileOf(host));
     const script = sh`
       exec 9<${sandbox.dir}; flock 9
-      cd ${folder}; umask 077
+      cd ${folder}; umask 077; rm -rf ${holed}
       thaw() { ${setFrozen(running, false)}; }
       # The archives go first, so that no host wakes to a full disk.
       trap 'rm -f "$@"; thaw' EXIT; set -- ${files}
@@ -167,7 +179,7 @@ export function restore(context: ProviderContext, sandbox: Sandbox, name: string
     await task(context.emit, `Restoring the disks of ${listed(namesOf(record.hosts))}`, async () => {
       const options = { root: true, signal: context.signal, purpose: `restore the snapshot ${name}` };
       const check = ({ file, cksum }: Disk) => sh`[[ $(cksum <${file}) == ${cksum} ]] || echo ${join(folder, file)}`;
-      const [damaged] = (await run(sh`cd ${folder}; ${lines(disks.map(check))}`, options)).split("\n");
+      const [damaged] = (await run(sh`cd ${folder}; ${sideBySide(disks.map(check))}`, options)).split("\n");
       if (damaged)
         throw new KubebedError("blocked", { code, what, cause: `${damaged} is missing or has changed.`, next });
       await finishRestore(sandbox);
@@ -180,12 +192,12 @@ export function restore(context: ProviderContext, sandbox: Sandbox, name: string
         cd ${sandbox.dir}
         clear() { rm -rf --one-file-system trash.*; }
         clear; trap clear EXIT
-        ${lines(disks.map(unpack))}
+        ${sideBySide(disks.map(unpack))}
         sync -f .; mv -T trash.unpacked ${restoredDir(sandbox)}; sync .`;
       await run(script, options);
-      await finishRestore(sandbox);
+      await swapDisks(sandbox);
     });
-    await start(context, sandbox, record, namesOf(record.hosts));
+    await together([start(context, sandbox, record, namesOf(record.hosts)), emptyTrash(sandbox)]);
   });
 }
 

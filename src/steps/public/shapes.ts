@@ -108,6 +108,7 @@ export const changeOptions = {
   inquiry: object,
   fallback: object,
   unmet: object,
+  shownBy: listOf(word),
   serial: word,
 } satisfies FieldsOf<Change, "kind" | "summary" | "script">;
 
