@@ -1,35 +1,37 @@
-// A new kubelet refuses pods until it has listed the Services, which it tries less often each time that it still lacks
-// its certificate. A pod refused twice then waits 10 to 15 s, unless it changes.
+// A kubelet refuses pods until it has listed the Services, which it tries less often each time that it finds no API or
+// has no certificate. A refused pod then waits 10 to 15 s. A kubelet that starts forgets both back-offs.
 
+import { change } from "../../src/core/decide.js";
 import type { Cluster, Host } from "../../src/core/host.js";
-import { sh } from "../../src/core/script.js";
+import { lines, sh } from "../../src/core/script.js";
 import type { Change } from "../../src/core/step.js";
+import { restartUnit } from "../../src/steps/service.js";
+import { fileText } from "../../src/steps/write.js";
 import type * as kube from "../common/kube.js";
-import { apiChange } from "../common/node.js";
 
-export const podsPath = "/api/v1/namespaces/kube-system/pods";
 const refusal = "services have not yet been read";
-const retriedKey = "kubebed.io/retried";
+const longestWaitMs = 15_000;
+const retriedPath = "/run/kubebed/retried-early";
 
-/** Annotates the host's refused pods until they start. The test pod comes last, and its annotation prevents a second round. */
+/** The id of the last run that restarted the kubelet for this. */
+export const retriedEarly = fileText(retriedPath);
+
+interface Seen {
+  testPod?: kube.KubePod;
+  events?: kube.KubeEvent[];
+  retried?: string;
+}
+
+/** Once in a run, and only for a pod that may still have been waiting when the test pod was made. */
 export function retryEarlyPods(
   host: Host,
-  cluster: Cluster,
-  testPod: kube.KubePod | undefined,
-  pending: kube.KubePod[] = [],
+  { runId }: Cluster,
+  { testPod, events = [], retried }: Seen,
 ): Change | undefined {
-  const refused = pending
-    .filter(({ spec }) => spec.nodeName === host.nodeName)
-    .filter(({ status }) => JSON.stringify(status).includes(refusal))
-    .map(({ metadata }) => metadata.name);
-  if (refused.length === 0 || !testPod || testPod.metadata.annotations?.[retriedKey]) return undefined;
-  const annotate = sh`for pod in ${[...refused, testPod.metadata.name]}; do
-  for try in {1..20}; do
-    printf -v patch ${`{"metadata": {"annotations": {"${retriedKey}": "%s"}}}`} "$EPOCHREALTIME"
-    said=$(api ${podsPath}/"$pod" -X PATCH -H 'Content-Type: application/merge-patch+json' -d "$patch") || break
-    [[ $said == *${refusal}* ]] || break
-    sleep 0.5
-  done
-done`;
-  return apiChange(cluster, "retry the pods that reached the kubelet too early", annotate);
+  const since = Date.parse(testPod?.metadata.creationTimestamp ?? "") - longestWaitMs;
+  const isRefusal = ({ message, source, lastTimestamp }: kube.KubeEvent): boolean =>
+    message.includes(refusal) && source?.host === host.nodeName && Date.parse(lastTimestamp ?? "") >= since;
+  if (retried === runId || !events.some(isRefusal)) return undefined;
+  const script = lines(sh`printf %s ${runId} >${retriedPath}`, restartUnit("kubelet"));
+  return change("restart the kubelet, so that it tries the pods again that reached it too early", script);
 }

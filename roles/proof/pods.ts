@@ -7,10 +7,11 @@ import { listenerPort } from "../../src/diagnose/traffic.js";
 import * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
 import { isLead, symptoms } from "../common/refs.js";
-import { podsPath, retryEarlyPods } from "./early-pods.js";
+import { retriedEarly, retryEarlyPods } from "./early-pods.js";
 import { proving, provingPath } from "./records.js";
 
 const label = "kubebed.io/proof";
+const podsPath = "/api/v1/namespaces/kube-system/pods";
 const servicePath = "/api/v1/namespaces/kube-system/services";
 const serviceName = "kubebed-proof";
 
@@ -109,16 +110,18 @@ export function podsRun(host: Host, cluster: Cluster, id: string, after: Ref[], 
       pods: on(lead, testPods),
       pending: on(lead, pending),
       events: on(lead, events),
+      retried: retriedEarly,
       ...(unreported && { logs: linkedLogs(cluster) }),
     },
-    decide({ run, pods, pending, events, logs }) {
+    decide({ run, pods, pending, events, retried, logs }) {
       if (run !== runId) return ok;
       const own = podsOn(host, pods);
+      const restart = retryEarlyPods(host, cluster, { testPod: own[0], events, retried });
+      if (restart) return restart;
       if (own.length > 0 && own.every(({ metadata }) => logs?.includes(`/${metadata.name}_`))) return ok;
       const lateProxy = podsOn(host, pending).find(({ metadata }) => metadata.labels?.["k8s-app"] === "kube-proxy");
       const late = own.find(({ status }) => status.phase !== "Running" || !status.podIPs) ?? lateProxy;
-      const retried = retryEarlyPods(host, cluster, own[0], pending);
-      if (retried || (own.length > 0 && !late)) return retried ?? ok;
+      if (own.length > 0 && !late) return ok;
       const said =
         late?.status.message ??
         events?.findLast(({ involvedObject }) => involvedObject.name === late?.metadata.name)?.message;

@@ -24,6 +24,7 @@ import {
 } from "../run/snapshot-note.js";
 import { suppliesOf } from "../run/supplies.js";
 import { rolesOf } from "../run/user-roles.js";
+import { together } from "../workstation/programs.js";
 
 export type SnapshotRequest = { action: "save" | "restore" | "delete"; name: string } | { action: "list" };
 
@@ -146,15 +147,16 @@ async function remove(project: Project, name: string): Promise<SnapshotOutcome> 
 
 async function restoreDisks(whole: Project, disks: Snapshots, name: string, raising: Parameters<typeof raise>[1]) {
   const { question, ...rest } = raising;
-  fittingNote(whole, await disks.list(), name);
-  await Promise.all([rolesOf(whole), suppliesOf(whole)]);
-  if (question) await whole.options.confirm?.(question);
-  return asJob(whole, "snapshot restore", async (project, job) => {
-    // No run is at work on them now, and their locks would go with the boot.
+  const checked = Promise.all([disks.list(), rolesOf(whole), suppliesOf(whole)]);
+  const restoring = asJob(whole, "snapshot restore", async (project, job) => {
+    fittingNote(whole, (await checked)[0], name);
+    if (question) await whole.options.confirm?.(question);
+    // No run is at work on the hosts now, and their locks would go with the boot.
     await job.leaveHosts();
     const restored = await stepOutcome(project, "restore", () => disks.restore(name));
     return combined(restored, await raise(project, rest));
   });
+  return (await together([checked, restoring]))[1];
 }
 
 async function restore(project: Project, log: RunLog | undefined, name: string, options: UpOptions) {

@@ -13,6 +13,7 @@ interface Metadata {
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
   ownerReferences?: { kind: string }[];
+  creationTimestamp?: string;
   deletionTimestamp?: string;
 }
 
@@ -48,6 +49,8 @@ export interface KubeEvent {
   involvedObject: { name: string };
   type: string;
   message: string;
+  source?: { host?: string };
+  lastTimestamp?: string;
 }
 
 /** An object, or undefined when it is not there or the API does not answer. */

@@ -15,25 +15,40 @@ import { contextFor } from "../providers/sandbox/context.js";
 const unpacked = process.env.KUBEBED_TEST_DOCKER ?? "";
 export const noEngine = !process.env.CI && (!existsSync(join(unpacked, "usr")) || process.getuid?.() !== 0);
 
-/** Stands in for docker-proxy. It listens beside the engine, and on the loopback of the network that the tests are in. */
-const proxy = (outer) => `#!${process.execPath}
-const net = require("node:net");
-const flag = (name) => process.argv[process.argv.indexOf(name) + 1];
-const carry = (client) => {
-  const host = net.connect({ host: flag("-container-ip"), port: flag("-container-port"), allowHalfOpen: true, noDelay: true });
-  client.allowHalfOpen = true;
-  client.setNoDelay(true).on("error", () => host.destroy()).pipe(host);
-  host.on("error", () => client.destroy()).pipe(client);
-};
-const listen = \`const s = require("net").createServer().listen(\${flag("-host-port")}, "127.0.0.1", () => process.send("", s, () => process.exit()))\`;
-const answer = (text) => (require("node:fs").writeSync(3, text), require("node:fs").closeSync(3));
-require("node:child_process")
-  .spawn("nsenter", [${JSON.stringify(`--net=${outer}`)}, process.execPath, "-e", listen], { stdio: ["ignore", "ignore", "ignore", "ipc"] })
-  .on("exit", (code) => code && answer("1\\naddress already in use"))
-  .on("message", (_, server) => {
-    server.on("connection", carry);
-    net.createServer(carry).listen(flag("-host-port"), "127.0.0.1", () => answer("0\\n"));
-  });
+/** Not through a version manager's shim, which is slow to start. */
+const python = () => $.sync`python3 -c 'import sys; print(sys.executable)'`.stdout.trim();
+
+/**
+ * Stands in for docker-proxy. It listens beside the engine, and on the loopback of the network that the tests are in.
+ * Node cannot change its network, and each start of it would hold a container's back.
+ */
+const proxy = (outer) => `#!${python()} -IS
+import ctypes, os, signal, socket, sys, threading
+flag = lambda name: sys.argv[sys.argv.index(name) + 1]
+spawn = lambda work, *args: threading.Thread(target=work, args=args).start()
+def listen_in(network):
+    if ctypes.CDLL(None).setns(network, 0): raise OSError("setns failed")
+    return socket.create_server(("127.0.0.1", int(flag("-host-port"))))
+def copy(source, target):
+    target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    try:
+        while data := source.recv(1 << 18): target.sendall(data)
+    except OSError: pass
+    try: target.shutdown(socket.SHUT_WR)
+    except OSError: pass
+def carry(client):
+    try: host = socket.create_connection((flag("-container-ip"), int(flag("-container-port"))))
+    except OSError: return client.close()
+    spawn(copy, client, host)
+    copy(host, client)
+def serve(server):
+    while True: spawn(carry, server.accept()[0])
+try: servers = [listen_in(network) for network in [os.open(path, 0) for path in (${JSON.stringify(outer)}, "/proc/self/ns/net")]]
+except OSError as error: os.write(3, f"1\\n{error}".encode()); sys.exit(1)
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.write(3, b"0\\n"); os.close(3)
+spawn(serve, servers[0])
+serve(servers[1])
 `;
 
 /** The sandbox's bare Debian, with an apt repository of its own, since no build reaches a server. */
