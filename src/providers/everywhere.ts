@@ -39,7 +39,7 @@ async function onEngine(provider: EngineName): Promise<Group[]> {
   const engine = new Engine(provider);
   const volumes = await engine.inspect<{ Labels: Record<string, string> }>(
     "volume",
-    await engine.labelled("volume", labels.cluster),
+    await engine.list("volume", labels.cluster),
   );
   const sites = new Map(
     volumes.map(({ Labels }) => [Labels[labels.cluster] ?? "", decodeURI(Labels[labels.state] ?? "")]),

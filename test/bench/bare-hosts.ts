@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { $ } from "zx";
 import { pauseImage } from "../../src/kubernetes/kubeadm-config.js";
 import { Bed, cli } from "../e2e/bed.js";
-import { atMost, faster, medians, row, seconds, thrice, timed } from "./measure.js";
+import { atMost, faster, measured, medians, row, seconds, type Timing, thrice, timed } from "./measure.js";
 import { ansible, ansiblePlaybook, installPeers, mitogen } from "./peers.js";
 
 export const kubernetes = "1.34.3";
@@ -85,22 +85,17 @@ async function toolsFor(bed: Bed) {
   };
 }
 
-let floorSeconds: number | undefined;
-
-/** Measured once in a run, by the first group that asks. Ask before starting other hosts. */
-export async function floor(): Promise<number> {
-  floorSeconds ??= (await thrice(() => onBareHosts(3, async (tools) => [await timed(tools.floor)])))[0];
-  return floorSeconds;
-}
+/** Each round starts with the floor, since a shared machine's speed drifts. It comes first among the medians. */
+export const besideFloor = (round: () => Promise<Timing[]>): Promise<Timing[]> =>
+  thrice(async () => [await onBareHosts(3, (tools) => measured(tools.floor)), ...(await round())]);
 
 let idleSeconds: number | undefined;
 
 export async function install(): Promise<void> {
-  const base = await floor();
-  const [first, fresh] = await thrice(() =>
+  const [base, first, fresh] = await besideFloor(() =>
     onBareHosts(3, async ({ kubebed }) => [
-      await timed(() => kubebed("up")),
-      await timed(() => kubebed("up", "--fresh", "--yes")),
+      await measured(() => kubebed("up")),
+      await measured(() => kubebed("up", "--fresh", "--yes")),
     ]),
   );
   atMost("Bare hosts to a proven cluster", first, "floor", base, 0.95, 0.75);
@@ -111,7 +106,7 @@ export async function unchanged(): Promise<void> {
   await onBareHosts(3, async ({ kubebed, floor: bare, withDelay }) => {
     await kubebed("up");
     const [near, far] = [await withDelay(0, 2200), await withDelay(50, 2300)];
-    const [own, ping, direct, delayed] = await medians(
+    const [own, ping, { seconds: direct }, { seconds: delayed }] = await medians(
       9,
       () => kubebed("up"),
       () => bare("ping"),
@@ -119,7 +114,7 @@ export async function unchanged(): Promise<void> {
       far.up,
     );
     await Promise.all([near.stop(), far.stop()]);
-    idleSeconds = own;
+    idleSeconds = own.seconds;
     atMost("`up` with nothing to change", own, "`floor ping`", ping, 2, 1.5);
     row(
       "The same with 50 ms of delay",
@@ -145,7 +140,7 @@ export async function peers(): Promise<void> {
       const job = "`up` with nothing to change";
       // Under Mitogen, Ansible can lose a task's result and then hang.
       await medians(3, () => playbook(env).timeout("45s", "SIGKILL")).then(
-        ([peer]) => faster(job, idleSeconds, name, peer, limit),
+        ([peer]) => faster(job, idleSeconds, name, peer.seconds, limit),
         (error) => console.error(`${name} did not finish, and has no row:\n${error.stderr}`),
       );
     }

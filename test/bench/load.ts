@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { $ } from "zx";
 import { dockerFiles, layeredImage, ociFiles, tarOf } from "../commands/archives.js";
 import { type Bed, cli } from "../e2e/bed.js";
-import { atMost, timed } from "./measure.js";
+import { atMost, measured, type Timing } from "./measure.js";
 
 const name = "example.test/bench:1";
 
@@ -16,13 +16,13 @@ const layer = (folder: string, megabytes: number) =>
 /** `prepare` puts an image where the shell command `load` finds it. */
 async function twice(bed: Bed, from: string, prepare: (image) => Promise<unknown>, load: string): Promise<void> {
   const shared = [layer("system", 120), layer("runtime", 90), layer("libraries", 39)];
-  const times: number[] = [];
+  const times: Timing[] = [];
   for (const _ of ["first", "again"]) {
     await prepare(layeredImage([...shared, layer("app", 1)]));
     await $`sync`;
     const script = `kubebed() { "$0" ${$.quote(cli)} -i ${bed.inventory} --json "$@"; }; ${load}`;
     times.push(
-      await timed(async () => {
+      await measured(async () => {
         const { stdout } = await $({ cwd: bed.dir, quiet: true })`bash -c ${script} ${process.execPath}`;
         const { changed } = JSON.parse(stdout);
         if (changed !== 2) throw new Error(`${load} changed ${changed} nodes.`);

@@ -15,7 +15,7 @@ async function help(): Promise<void> {
     (...args: string[]) =>
     async () =>
       execFileSync(process.execPath, args);
-  const [own, bare] = await medians(31, node(cli, "--help"), node("-e", ""));
+  const [own, bare] = (await medians(31, node(cli, "--help"), node("-e", ""))).map((one) => one.seconds);
   row(
     "`kubebed --help`",
     `${Math.round(own * 1000)} ms`,

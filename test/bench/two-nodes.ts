@@ -7,9 +7,9 @@ import { sandboxOf } from "../../src/providers/sandbox/record.js";
 import { usualAddons } from "../../src/settings/starter.js";
 import { Bed, busybox } from "../e2e/bed.js";
 import { startEngine } from "../e2e/engine.js";
-import { floor, kubernetes } from "./bare-hosts.js";
+import { besideFloor, kubernetes } from "./bare-hosts.js";
 import { loadFromEngine, loadFromFiles } from "./load.js";
-import { atMost, row, seconds, thrice, timed } from "./measure.js";
+import { atMost, measured, row, seconds, type Timing, timed } from "./measure.js";
 
 async function withBed<T>(vars: Record<string, unknown>, use: (bed: Bed) => Promise<T>): Promise<T> {
   const bed = new Bed({ cp1: {}, w1: {} }, { kubernetes_version: kubernetes, machine_cache: true, ...vars });
@@ -33,33 +33,32 @@ async function whenWarm<T>(vars: Record<string, unknown>, use: (bed: Bed) => Pro
   return withBed(vars, use);
 }
 
-async function upAndRestore(bed: Bed): Promise<number[]> {
-  const built = await up(bed);
+async function upAndRestore(bed: Bed): Promise<Timing[]> {
+  const built = await measured(() => bed.must("up"));
   await bed.must("snapshot", "save", "clean");
   await bed.kubectl(`create deployment dirt --image ${busybox} --replicas 2 -- sleep 3600`);
   await bed.kubectl("rollout status deployment/dirt --timeout 90s");
-  const restore = await timed(() => bed.must("snapshot", "restore", "clean", "--yes"));
+  const restore = await measured(() => bed.must("snapshot", "restore", "clean", "--yes"));
   if (await bed.kubectl("get deployments -o name")) throw new Error("The restore left the Deployment.");
   return [built, restore];
 }
 
-async function twoNodes(vars: Record<string, unknown>, where: string, base: number): Promise<void> {
+async function twoNodes(vars: Record<string, unknown>, where: string): Promise<void> {
   await withBed(vars, up);
-  const [built, restored] = await thrice(() => withBed(vars, upAndRestore));
+  const [base, built, restored] = await besideFloor(() => withBed(vars, upAndRestore));
   atMost(`Nothing to two proven nodes: ${where}`, built, "floor", base, 0.6, 0.45);
   atMost(`\`snapshot restore\`: ${where}`, restored, "floor", base, 0.4, 0.25);
 }
 
-export const sandbox = async () => twoNodes({}, "sandbox", await floor());
+export const sandbox = () => twoNodes({}, "sandbox");
 
 export const load = () => withBed({}, (bed) => up(bed).then(() => loadFromFiles(bed)));
 
 export async function docker(): Promise<void> {
-  const base = await floor();
   const engine = await startEngine();
   const vars = { provider: "docker", machine_image: engine.image };
   await withEnvironment(engine.env, async () => {
-    await twoNodes(vars, "Docker", base);
+    await twoNodes(vars, "Docker");
     await withBed(vars, (bed) => up(bed).then(() => loadFromEngine(bed, engine.docker)));
   }).finally(engine.stop);
 }

@@ -100,11 +100,11 @@ export class Engine {
     });
   }
 
-  /** The names or ids of the objects that bear a label. */
-  async labelled(kind: "container" | "volume" | "network", label?: string): Promise<string[]> {
+  /** A line for each object that bears the label: its name or id, unless `shape` says otherwise. */
+  async list(kind: "container" | "volume" | "network", label?: string, shape = ["-q"]): Promise<string[]> {
     const flags = [...(kind === "container" ? ["-a"] : []), ...(label ? ["--filter", `label=${label}`] : [])];
-    const listed = await this.must(`list ${this.name}'s ${kind}s`, [kind, "ls", "-q", ...flags], { seconds: 30 });
-    return listed.split(/\s+/).filter(Boolean);
+    const listed = await this.must(`list ${this.name}'s ${kind}s`, [kind, "ls", ...shape, ...flags], { seconds: 30 });
+    return listed.split(/\r?\n/).filter(Boolean);
   }
 
   /** Leaves out what does not exist. */

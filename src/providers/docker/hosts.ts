@@ -91,37 +91,38 @@ export const errandName = ({ id }: Pick<Site, "id">): string => `kubebed-${id}-e
 
 export const ownLabel = ({ id }: Pick<Site, "id">): string => `${labels.cluster}=${id}`;
 
-function recordIn<T>(all: Record<string, string> | undefined, object: string): T | undefined {
+interface Row<T> {
+  object: string;
+  status: string;
+  record?: T;
+}
+
+/** One call, where `inspect` would take two. Labels are printed as `key=value,…`, or by Podman as `map[key:value …]`. */
+async function rowsOf<T>(site: Pick<Site, "engine" | "id">, kind: "volume" | "container"): Promise<Row<T>[]> {
+  const format = kind === "volume" ? "{{.Name}}||{{.Labels}}" : "{{.Names}}|{{.Status}}|{{.Labels}}";
   const stored = { key: "format", example: { kind: "" }, kind: "blocked", code: "newer-format" } as const;
-  return parseStored<T>(decodeURIComponent(all?.[labels.record] ?? ""), `the label of ${object}`, stored);
+  const label = new RegExp(`${labels.record}[=:](%7B[^,\\s\\]]*)`);
+  return (await site.engine.list(kind, ownLabel(site), ["--format", format])).map((row) => {
+    const [object = "", status = ""] = row.split("|");
+    const text = decodeURIComponent(label.exec(row)?.[1] ?? "");
+    return { object, status, record: parseStored<T>(text, `the label of ${object}`, stored) };
+  });
 }
 
-interface Container {
-  Name: string;
-  State: { Status: string };
-  Config: { Labels?: Record<string, string> };
-}
-
-const states: Record<string, Machine["state"]> = { running: "running", restarting: "running", paused: "suspended" };
+const stateIn = (status = ""): Machine["state"] =>
+  /paused/i.test(status) ? "suspended" : /^(up|restarting)/i.test(status) ? "running" : "stopped";
 
 export async function findHosts(site: Pick<Site, "engine" | "id">): Promise<Found> {
-  const { engine } = site;
-  const all = async <T>(kind: "volume" | "container"): Promise<T[]> =>
-    engine.inspect<T>(kind, await engine.labelled(kind, ownLabel(site)));
   const [volumes, containers] = await Promise.all([
-    all<{ Name: string; Labels?: Record<string, string> }>("volume"),
-    all<Container>("container"),
+    rowsOf<Disk | Flag>(site, "volume"),
+    rowsOf<Runner>(site, "container"),
   ]);
-  const records = volumes.flatMap(({ Name, Labels }) => {
-    const record = recordIn<Disk | Flag>(Labels, Name);
-    return record ? [{ ...record, object: Name }] : [];
-  });
+  const records = volumes.flatMap(({ object, record }) => (record ? [{ ...record, object }] : []));
   const restoring = records.find(({ kind }) => kind === "restoring")?.object;
   const hosts = records.flatMap((disk): EngineHost[] => {
     if (disk.kind !== "disk") return [];
-    const container = containers.find(({ Name }) => Name.replace("/", "") === disk.object);
-    const runner = recordIn<Runner>(container?.Config.Labels, disk.object);
-    const state = (!restoring && states[container?.State.Status ?? ""]) || "stopped";
+    const { record: runner, status } = containers.find(({ object }) => object === disk.object) ?? {};
+    const state = restoring ? "stopped" : stateIn(status);
     const held = records.find((flag) => flag.kind === "held" && flag.name === disk.name)?.object;
     return [{ ...disk, runner, state, held }];
   });
@@ -129,7 +130,7 @@ export async function findHosts(site: Pick<Site, "engine" | "id">): Promise<Foun
     hosts: hosts.toSorted((a, b) => a.object.localeCompare(b.object)),
     restoring,
     hasStore: records.some(({ kind }) => kind === "snapshots"),
-    hasErrand: containers.some(({ Name }) => Name.replace("/", "") === errandName(site)),
+    hasErrand: containers.some(({ object }) => object === errandName(site)),
   };
 }
 

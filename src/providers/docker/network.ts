@@ -88,7 +88,7 @@ export function placeHosts(spec: ClusterSpec, hosts: EngineHost[], subnets: stri
 /** The ranges of the engine's other networks, and of this computer's own. */
 export async function takenRanges(site: Site): Promise<{ taken: Taken[]; own: string[] }> {
   const { engine } = site;
-  const all = (await engine.inspect<Network>("network", await engine.labelled("network"))).flatMap((network) => {
+  const all = (await engine.inspect<Network>("network", await engine.list("network"))).flatMap((network) => {
     const ranges = network.subnets?.map(({ subnet }) => subnet) ?? network.IPAM?.Config?.map(({ Subnet }) => Subnet);
     return (ranges ?? []).map((range) => ({ range, name: network.Name ?? network.name }));
   });

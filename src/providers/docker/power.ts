@@ -52,7 +52,7 @@ async function removeAll(site: Site): Promise<void> {
     ["volume", "rm"],
     ["network", "rm"],
   ] as const) {
-    const objects = await engine.labelled(kind, ownLabel(site));
+    const objects = await engine.list(kind, ownLabel(site));
     if (objects.length > 0)
       await engine.must(`remove the hosts' ${kind}s`, [kind, ...verb, ...objects], { seconds: 600 });
   }
