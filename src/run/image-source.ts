@@ -2,17 +2,18 @@
 
 import { createHash } from "node:crypto";
 import { createWriteStream, existsSync } from "node:fs";
-import { mkdir, rename, rm, stat } from "node:fs/promises";
+import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { cacheDir } from "../artifacts/cache.js";
 import { readImageArchive } from "../artifacts/image-archive.js";
+import { without } from "../core/data.js";
 import { task } from "../core/events.js";
 import { KubebedError } from "../core/problem.js";
 import type { ImageArchive } from "../core/supplies.js";
 import { lastLine } from "../core/words.js";
 import { withMutex } from "../workstation/mutex.js";
-import { installed, runProgram } from "../workstation/programs.js";
+import { installed, runProgram, together } from "../workstation/programs.js";
 import { expandHome } from "../workstation/system.js";
 import type { Project } from "./project.js";
 
@@ -31,9 +32,10 @@ function kept(
   const path = join(folder, short(version), file);
   return withMutex(project, folder, source, async () => {
     if (existsSync(path)) return path;
-    await rm(folder, { recursive: true, force: true });
+    await rm(dirname(path), { recursive: true, force: true });
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await write(`${path}.partial`);
+    const others = without(await readdir(folder), [short(version)]);
+    await together([write(`${path}.partial`), ...others.map((name) => rm(join(folder, name), { recursive: true }))]);
     await rename(`${path}.partial`, path);
     return path;
   });

@@ -19,7 +19,6 @@ async function twice(bed: Bed, from: string, prepare: (image) => Promise<unknown
   const times: Timing[] = [];
   for (const _ of ["first", "again"]) {
     await prepare(layeredImage([...shared, layer("app", 1)]));
-    await $`sync`;
     const script = `kubebed() { "$0" ${$.quote(cli)} -i ${bed.inventory} --json "$@"; }; ${load}`;
     times.push(
       await measured(async () => {

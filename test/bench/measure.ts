@@ -1,4 +1,5 @@
 // The clock, and the rows of the table.
+import { execFileSync } from "node:child_process";
 import { cpus } from "node:os";
 
 export const rows: string[] = [];
@@ -42,6 +43,8 @@ const cpuSeconds = (): number =>
   cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys + times.irq, 0) / 1000;
 
 export async function measured(work: () => Promise<unknown>): Promise<Timing> {
+  // What an earlier job left to be written is not this one's.
+  execFileSync("sync");
   const [spent, began] = [cpuSeconds(), performance.now()];
   await work();
   return { seconds: (performance.now() - began) / 1000, cpuSeconds: cpuSeconds() - spent };

@@ -91,6 +91,12 @@ describe("from bare hosts", () => {
     expect(stored).not.toContain("disabled");
   });
 
+  test("the first kubelet's login follows its certificate's rotation", async () => {
+    expect(await bed.on("cp1", "grep client- /etc/kubernetes/kubelet.conf | xargs")).toBe(
+      "client-certificate: /var/lib/kubelet/pki/kubelet-client-current.pem client-key: /var/lib/kubelet/pki/kubelet-client-current.pem",
+    );
+  });
+
   test("the kubeconfig is private, and works from the workstation", async () => {
     const path = join(bed.state, "kubeconfig");
     expect(statSync(path).mode & 0o777).toBe(0o600);
@@ -180,8 +186,8 @@ describe("plain up", () => {
     await bed.mustWork();
   });
 
-  test("annotates a pod that shows a new kubelet's refusal, until it is gone", async () => {
-    // The refusal comes from a race. A bad image name puts the same words into a pod's status.
+  test("restarts a kubelet that has refused a pod for want of the Services", async () => {
+    // The refusal comes from a race. A bad image name puts the same words into an event.
     const spec = { nodeName: "w1", containers: [{ name: "early", image: "services have not yet been read" }] };
     await bed.kubectl(`-n kube-system run early --image none --overrides '${JSON.stringify({ spec })}'`);
     await bed.on("w1", "rm /var/lib/kubebed/proven");

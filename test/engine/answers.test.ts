@@ -64,3 +64,20 @@ test("a step that takes turns is probed in its turn", async () => {
   const hosts = lab({ a: lane(), b: lane() }, { jobs });
   expect(statuses(await hosts.apply())).toEqual({ a: ["changed", "changed"], b: ["changed", "ok"] });
 });
+
+test.each([
+  [undefined, ["a nodes", "a x"]],
+  [["value"], ["a x"]],
+])("after a change that is shown by %j, its step asks %j", async (shownBy, asked) => {
+  const inner = setting("x", {}, { shownBy });
+  const hosts = lab({ a: [{ ...inner, probes: { nodes: read("nodes"), ...inner.probes } }] });
+  expect(statuses(await hosts.apply())).toEqual({ a: ["changed"] });
+  expect(hosts.requests.slice(1)).toEqual([asked]);
+});
+
+test("the next step does not take an answer that such a change has left as it was", async () => {
+  const inner = setting("x", {}, { shownBy: ["value"] });
+  const hosts = lab({ a: [{ ...inner, probes: { nodes: read("nodes"), ...inner.probes } }, looking("y", "nodes")] });
+  await hosts.apply();
+  expect(hosts.requests.slice(1)).toEqual([["a x"], ["a nodes"]]);
+});

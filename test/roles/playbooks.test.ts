@@ -126,6 +126,35 @@ describe("in up", () => {
         expect((await waitedFor({ facts }, host, id)).includes("cp1 containerd.images")).toBe(late.includes(host));
   });
 
+  test.each([
+    ["machines of their own", {}, []],
+    ["containers on two CPUs", { container: true, bootId: "one" }, ["w1", "w2"]],
+    ["containers on four", { container: true, bootId: "one", cpus: 4 }, ["w2"]],
+  ])("of %s, with %j, %j are erased while the control plane starts", async (_, own, late) => {
+    const options = { built: "", erasing: ["cp1", "w1", "w2"], facts: { cp1: own, w1: own, w2: own } };
+    const init = await waitedFor(options, "cp1", "kubeadm.init");
+    expect(init).toContain("cp1 network.open");
+    for (const host of ["w1", "w2"]) {
+      expect((await waitedFor(options, host, "erase.node")).includes("cp1 erase.node")).toBe(late.includes(host));
+      expect(init).not.toContain(`${host} erase.node`);
+    }
+  });
+
+  test("no control plane of the old cluster is left when the new one starts", async () => {
+    const options = { hosts: threeControlPlanes, built: "", erasing: ["cp1", "cp2", "cp3", "w1"] };
+    expect(await waitedFor(options, "cp1", "kubeadm.init")).toEqual(
+      expect.arrayContaining(["cp2 erase.node", "cp3 erase.node"]),
+    );
+  });
+
+  test.each([
+    [{}, false],
+    [{ built: "" }, true],
+    [{ vars: "cni=none" }, true],
+  ])("with %j, the test pods wait for all else: %s", async (options, waits) => {
+    expect((await waitedFor(options, "cp1", "proof.pods")).includes("w1 node.ready")).toBe(waits);
+  });
+
   test("a worker pulls its images after the control plane's, while that one starts", async () => {
     const earlier = await waitedFor({}, "w1", "containerd.images");
     expect(earlier).toContain("cp1 containerd.images");

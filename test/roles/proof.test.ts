@@ -165,6 +165,7 @@ test.each([
   async (of, age, seconds) => {
     const cluster = await clusterOf({ built: "" });
     const decision = decide(stepOf(proof(cluster, []).get("cp1"), "proof.dns"), {
+      api: undefined,
       run: cluster.runId,
       slices: [{ metadata: { labels: { "kubebed.io/proof": of === "this run's" ? cluster.runId : "other" } } }],
       nodes: cluster.hosts.map((host) => nodeOf(host)),
@@ -184,4 +185,25 @@ test.each([
   const silent = `cp() { :; }; try() { failure=$said; ((++tries > 4)) || { ((SECONDS += 5)); return 124; }; }`;
   const script = `${proveFunction(cluster.lead, cluster, toServe).text}\n${silent}\nprove trials`;
   expect(spawnSync("bash", ["-c", script], { env: { ...process.env, said: failure } }).status).toBe(status);
+});
+
+describe("an API server that serves before it is ready", async () => {
+  const cluster = await clusterOf({ built: "" });
+  const hook = (name) => `[-]poststarthook/${name} failed: reason withheld`;
+  const roles = hook("rbac/bootstrap-roles");
+  const choices = { eraseOrder: { version: 1, hosts: {} }, beforeJoin: () => [], afterJoin: () => [] };
+  const stepWith = (verify, id) => stepOf(upPlaybook(cluster, { ...choices, verify }).get("cp1"), id);
+
+  test.each([
+    [true, `${roles}; ${hook("scheduling/bootstrap-system-priority-classes")}`, "ok"],
+    [true, `${roles}; [-]etcd failed: reason withheld`, "wait"],
+    [false, roles, "wait"],
+  ])("with the proof %s and %j: %s", (verify, api, kind) =>
+    expect(decide(stepWith(verify, "api.ready"), { api, managers: true }).kind).toBe(kind),
+  );
+
+  test("does not pass the proof", () => {
+    const found = { api: roles, nodes: cluster.hosts.map((host) => nodeOf(host)) };
+    expect(decide(stepWith(true, "proof.dns"), found).otherwise.cause).toContain("rbac/bootstrap-roles");
+  });
 });

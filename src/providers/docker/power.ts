@@ -1,5 +1,6 @@
 // Pausing, stopping and removing hosts.
 import { rm } from "node:fs/promises";
+import { without } from "../../core/data.js";
 import { task } from "../../core/events.js";
 import { listed, namesOf } from "../../core/words.js";
 import { together } from "../../workstation/programs.js";
@@ -26,7 +27,10 @@ export async function powerOff({ engine }: Site, hosts: EngineHost[]): Promise<v
 export async function bootAgain(site: Site, hosts: EngineHost[]): Promise<void> {
   const ran = hosts.filter(({ state }) => state === "running");
   const boot = async (host: EngineHost) => (await site.engine.attempt(["start", host.object])).ok && admit(site, host);
-  if (ran.length > 0) await task(site.emit, `Booting ${listed(namesOf(ran))}`, () => together(ran.map(boot)));
+  // The control planes get the CPUs first, since all wait for them.
+  const first = ran.filter(({ runner }) => runner?.ports.api);
+  const bootAll = () => together(first.map(boot)).then(() => together(without(ran, first).map(boot)));
+  if (ran.length > 0) await task(site.emit, `Booting ${listed(namesOf(ran))}`, bootAll);
 }
 
 export async function cutPower(site: Site, name: string, held?: boolean): Promise<void> {
