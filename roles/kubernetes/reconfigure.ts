@@ -19,7 +19,6 @@ import { proxySettings } from "./kube-proxy.js";
 import { addonsOwed } from "./system-pods.js";
 
 const config = ["--config", kube.kubeadmPaths.init];
-const dnsTarget = "corednsdeployment";
 
 const patchDns = sh`${kube.apiFunctions}
 dns() { kube -n kube-system rollout "$1" deployment coredns "\${@:2}"; }
@@ -42,9 +41,9 @@ const dnsPatches = (host: Host, cluster: Cluster): Step =>
     serial: "coredns",
     probes: { state: kube.nodeState, owed: exists(addonsOwed) },
     decide({ state: { marker }, owed }) {
-      if (!marker || !patchedTargets(host, cluster, marker).includes(dnsTarget)) return ok;
+      if (!marker || !patchedTargets(host, cluster, marker).includes(kube.dnsTarget)) return ok;
       // A CoreDNS that is still to be installed gets them then, and could not start yet.
-      const script = lines(!owed && patchDns, mark(having(host, cluster, marker, [], [dnsTarget]), "unpublished"));
+      const script = lines(!owed && patchDns, mark(having(host, cluster, marker, [], [kube.dnsTarget]), "unpublished"));
       return change("give CoreDNS the new patches", script, { timeoutSeconds: 600, explain: kube.explainKubeadm });
     },
   });

@@ -49,8 +49,12 @@ export const dnsAndProxy = (cluster: Cluster): Step =>
       const summary = `${owed ? "install" : "put back"} ${gone.join(" and ")}`;
       // An init that skips them stores them as disabled, and an upgrade would then leave them behind.
       const phases = [...gone.map((name) => `addon ${name}`), ...(owed ? ["upload-config kubeadm"] : [])];
-      const patchesDns = cluster.lead.kubeadmPatches.some(({ target }) => target === "corednsdeployment");
-      const calls = [patchesDns && tryDnsPatches, scaledAway && scaleDns, runPhases(phases), sh`rm -f ${addonsOwed}`];
+      const calls = [
+        kube.patchesDns(cluster.lead) && tryDnsPatches,
+        scaledAway && scaleDns,
+        runPhases(phases),
+        sh`rm -f ${addonsOwed}`,
+      ];
       return { ...apiChange(cluster, summary, ...calls), timeoutSeconds: 900, explain: kube.explainKubeadm };
     },
   });

@@ -47,6 +47,8 @@ export interface UpChoices {
 function upSteps(host: Host, cluster: Cluster, { verify, eraseOrder, beforeJoin, afterJoin }: UpChoices): Step[] {
   const leads = isLead(host, cluster);
   const builtInNetwork = cluster.cni.kind === "bridge";
+  const isAmongSeveral = cluster.hosts.some((other) => other.controlPlane && other !== host);
+  const spread = leads && (() => spreadDns(cluster, [{ id: "kubeadm.addons" }]));
   const roles: (((host: Host, cluster: Cluster) => Step | Step[]) | false)[] = [
     membership,
     staticPodsOnce,
@@ -78,10 +80,12 @@ function upSteps(host: Host, cluster: Cluster, { verify, eraseOrder, beforeJoin,
       (() => apiAnswers(host, cluster, [{ id: "kubeadm.files" }, { id: "driver.live" }], { serving: leads && verify })),
     reconfigure,
     leads && (() => dnsAndProxy(cluster)),
+    // With several control planes it must come before CoreDNS can start. With one it only marks the end of that install.
+    isAmongSeveral && spread,
     leads && userAccess,
     node,
     builtInNetwork ? bridgeNetwork : manifestNetwork,
-    leads && (() => spreadDns(cluster, [{ id: "kubeadm.addons" }])),
+    !isAmongSeveral && spread,
     ownImages,
     afterJoin,
     () => ready(host, cluster, [registered(host)]),

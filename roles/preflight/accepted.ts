@@ -8,6 +8,7 @@ import type { Problem } from "../../src/core/problem.js";
 import { lines, type Script, sh } from "../../src/core/script.js";
 import type { Probe, Step } from "../../src/core/step.js";
 import { decisive } from "../../src/diagnose/causes.js";
+import { patchesDns } from "../../src/kubernetes/kubeadm-config.js";
 import { scratchConfig } from "../../src/kubernetes/scratch-config.js";
 
 /** No such file can exist. */
@@ -20,11 +21,10 @@ const stops = ["client-ca-file", "tls-cert-file", "tls-private-key-file", "lock-
 
 function trial(host: Host, cluster: Cluster): Script {
   const version = `v${cluster.versions.kubernetes}`;
-  const patchesDns = host.kubeadmPatches.some(({ target }) => target === "corednsdeployment");
   const phases = [
     sh`dry kubelet-start`,
     ...(host.controlPlane && host.kubeadmPatches.length > 0 ? [sh`dry control-plane all`, sh`dry etcd local`] : []),
-    ...(host.controlPlane && patchesDns ? [sh`phase addon coredns --print-manifest`] : []),
+    ...(host.controlPlane && patchesDns(host) ? [sh`phase addon coredns --print-manifest`] : []),
   ];
   return lines(
     // Another version has other gates and fields.

@@ -198,6 +198,11 @@ export function joinConfig(host: Host, cluster: Cluster): string {
   });
 }
 
+export const dnsTarget = "corednsdeployment";
+
+export const patchesDns = ({ kubeadmPatches }: Host): boolean =>
+  kubeadmPatches.some(({ target }) => target === dnsTarget);
+
 /** The files of kubeadm's patches folder, by name. */
 export function patchFiles(host: Host, cluster: Cluster): Record<string, string> {
   const own: Host["kubeadmPatches"] = [
@@ -206,7 +211,7 @@ export function patchFiles(host: Host, cluster: Cluster): Record<string, string>
   // CoreDNS is ready within a second, but would be asked again only after ten.
   if (host.controlPlane && dialect(cluster).beta4)
     own.push({
-      target: "corednsdeployment",
+      target: dnsTarget,
       type: "strategic",
       patch: {
         spec: {

@@ -296,4 +296,13 @@ describe("starting over", () => {
     );
     expect(await bed.must("reset", "--yes")).toMatchObject({ changed: 0 });
   });
+
+  test("on cgroup v1, systemd leaves the folder that the kubelet has made for its first pod", async ({ skip }) => {
+    skip((await bed.on("w1", "stat -fc %T /sys/fs/cgroup")) === "cgroup2fs");
+    const folder = "/sys/fs/cgroup/devices/kubepods.slice/kubepods-burstable.slice/first";
+    const slice = "kubepods-burstable.slice";
+    const script = `systemctl start ${slice}; mkdir -p ${folder}; systemctl set-property --runtime ${slice} CPUWeight=7
+      systemctl start kubepods-burstable-second.slice; ls -d ${folder}`;
+    expect(await bed.on("w1", script)).toBe(folder);
+  });
 });

@@ -104,6 +104,7 @@ describe("in up", () => {
     ],
     ["cp2", "kubeadm.join", ["cp1 api.ready", "cp2 etcd.stale-member"]],
     ["w1", "network.bridge", ["cp1 network.listened"]],
+    ["cp1", "network.bridge", ["cp1 dns.spread"]],
     ["cp1", "proof.pods", ["w1 network.bridge", "cp3 network.bridge"]],
     ["w1", "proof.pod", ["cp1 kubeadm.addons", "cp2 node.ready", "cp3 network.routes"]],
   ])("%s starts %s only after %j", async (host, id, earlier) => {
