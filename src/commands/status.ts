@@ -6,13 +6,14 @@ import { KubebedError, type Problem } from "../core/problem.js";
 import type { Machine } from "../core/provider.js";
 import { sh } from "../core/script.js";
 import type { Result } from "../core/shell.js";
-import { counted } from "../core/words.js";
+import { counted, namesOf } from "../core/words.js";
 import { liveDrivers } from "../diagnose/drivers.js";
 import { Reader } from "../engine/reader.js";
 import { apiFunctions } from "../kubernetes/api.js";
 import { internalIps, type KubeNode, nodeNamed, readiness } from "../kubernetes/objects.js";
 import { runCommand } from "../run/command.js";
-import { killedIn, readStanding, unfinished } from "../run/faults.js";
+import { isToBeErased } from "../run/erase-order.js";
+import { condemned, killedIn, readStanding, unfinished } from "../run/faults.js";
 import { clusterHealth } from "../run/health.js";
 import type { Options } from "../run/options.js";
 import { type Connection, withSession } from "../run/session.js";
@@ -40,9 +41,11 @@ api /api/v1/nodes --max-time 4`;
 async function inspect(connection: Connection) {
   const { spec, shell } = connection;
   const scripts = [liveDrivers.script, sh`kubelet --version; containerd --version`];
-  const [results, standing] = await Promise.all([
+  const reader = new Reader(new Map([[spec.name, shell]]));
+  const [results, standing, erasing] = await Promise.all([
     shell.request(spec.controlPlane ? [...scripts, nodesScript] : scripts),
-    readStanding(new Reader(new Map([[spec.name, shell]])), [connection]),
+    readStanding(reader, [connection]),
+    isToBeErased(reader, spec.name),
   ]);
   const [drivers, installed, nodes] = results as [Result, Result, Result?];
   const { kubelet, runtime, pods } = liveDrivers.parse(drivers);
@@ -51,7 +54,7 @@ async function inspect(connection: Connection) {
     kubelet: /^Kubernetes v(\S+)/m.exec(installed.stdout)?.[1],
     runtime: containerd && `containerd ${containerd}`,
   };
-  return { name: spec.name, driver: { kubelet, runtime, pods }, versions, nodes, ...standing };
+  return { name: spec.name, driver: { kubelet, runtime, pods }, versions, nodes, erasing, ...standing };
 }
 
 function fromNode(node: KubeNode): Pick<HostStatus, "node" | "versions"> {
@@ -135,8 +138,10 @@ export function status(options: Options): Promise<StatusOutcome> {
     const faults = [...killedIn(machines), ...[...found.values()].flatMap((answer) => answer.faults)];
     const restoring = [...found.values()].find((answer) => answer.restoring)?.restoring;
     if (restoring) ailments.unshift(unfinished(restoring));
+    const erasing = namesOf([...found.values()].filter((answer) => answer.erasing));
+    if (erasing.length > 0) project.warn(condemned(erasing));
     // Their advice would be to repair what was broken on purpose.
-    if (faults.length === 0) ailments.forEach(project.warn);
+    else if (faults.length === 0) ailments.forEach(project.warn);
 
     const hosts: Record<string, HostStatus> = {};
     for (const { name, nodeName, controlPlane } of project.selected) {
@@ -155,7 +160,9 @@ export function status(options: Options): Promise<StatusOutcome> {
     const { summary, next } =
       faults.length > 0
         ? { summary: `${counted(faults.length, "fault")} in force.`, next: "kubebed heal" }
-        : verdict(Object.values(hosts), api, ailments);
+        : erasing.length > 0
+          ? { summary: "An erase was cut off.", next: "To finish it, and build a new cluster: kubebed up" }
+          : verdict(Object.values(hosts), api, ailments);
     const ok = errors.length === 0;
     const ending = ok ? { next } : { failure: "unreachable" as const };
     return { ok, changed: 0, hosts, problems: errors, api, faults, summary, ...ending };

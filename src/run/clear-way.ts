@@ -24,7 +24,7 @@ export interface Stance {
 }
 
 /** These only read, or must work on a broken cluster. The others would undo a fault, or stumble over it. */
-const unhindered = ["verify", "kubeconfig", "lock", "reset", "remove", "destroy", "service", "tunnel"];
+export const unhindered = ["verify", "kubeconfig", "lock", "reset", "remove", "destroy", "service", "tunnel"];
 
 /** It gives an outcome if it changed the hosts. */
 export async function clearWay(

@@ -16,7 +16,7 @@ import { applyPlan } from "../engine/apply.js";
 import type { Context } from "../engine/context.js";
 import { makePlan, showPlan } from "../engine/plan.js";
 import { Reader } from "../engine/reader.js";
-import { clearWay, type Stance } from "./clear-way.js";
+import { clearWay, type Stance, unhindered } from "./clear-way.js";
 import { faultProblem, healFirst, killedIn, readStanding } from "./faults.js";
 import { nameUnreadByRoles, recordingNewCluster } from "./heed.js";
 import { awaitMachines } from "./job.js";
@@ -92,7 +92,11 @@ export async function withCluster(
     const fatal = problems.filter(({ host }) =>
       spec.hosts.some((one) => one.name === host && (!optional(one) || (headless && one.controlPlane))),
     );
-    if (!setup.amidFaults) killedIn(machines).map(faultProblem).forEach(project.warn);
+    const killed = setup.amidFaults ? [] : killedIn(machines).map(faultProblem);
+    const isHindered =
+      !unhindered.includes(setup.command) && killed.some((one) => fatal.some(({ host }) => host === one.host));
+    if (isHindered) throw new KubebedError("blocked", killed);
+    killed.forEach(project.warn);
     if (fatal.length > 0) throw new KubebedError("unreachable", fatal);
     for (const problem of problems) project.warn({ ...problem, what: `${problem.what} The run goes on without it.` });
 

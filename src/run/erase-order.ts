@@ -1,11 +1,20 @@
 // An erase that was cut off is finished by a later run, but only on the nodes that it began on.
 import { createHash } from "node:crypto";
-import { caPath, type EraseOrder, eraseOrderPath, type NodeState, recordedCaPath } from "../cluster/marker.js";
+import {
+  caPath,
+  type EraseOrder,
+  eraseOrderPath,
+  type NodeState,
+  nodeState,
+  parseRecord,
+  recordedCaPath,
+} from "../cluster/marker.js";
 import { output, parsed } from "../core/decide.js";
 import { sh } from "../core/script.js";
 import type { Probe } from "../core/step.js";
 import { namesOf } from "../core/words.js";
 import type { Reader } from "../engine/reader.js";
+import { fileText } from "../steps/write.js";
 
 interface Holder {
   name: string;
@@ -38,6 +47,15 @@ function isMeant({ name, state }: Holder, order: EraseOrder, isOwn: boolean): bo
   const isAlmostErased = state.paths.length === 0 && state.recordedCa === "";
   // Its own order may know it by another name.
   return isAlmostErased || Object.values(order.hosts).includes(clusterOn(state));
+}
+
+/** By the host's own order. */
+export async function isToBeErased(reader: Reader, name: string): Promise<boolean> {
+  const { text } = await reader.read(name, { text: fileText(eraseOrderPath) });
+  if (text === undefined) return false;
+  const { state } = await reader.read(name, { state: nodeState });
+  const order = parseRecord<EraseOrder>(text, eraseOrderPath, { hosts: {} });
+  return (await stillToErase(reader, [{ name, state, order }])).length > 0;
 }
 
 /** The CA tells a later cluster from the one that was meant, and the times tell a node that has since joined that one anew. */

@@ -1,10 +1,12 @@
-// What each command does about the faults in force, and about a restore that was cut off.
+// What each command does about the faults in force, and about a restore or an erase that was cut off.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { eraseOrderPath } from "../cluster/marker.js";
 import { type Fault, faultRecords, type RestoreOrder, restoreOrder } from "../cluster/standing.js";
 import type { Cluster } from "../core/host.js";
 import { KubebedError, type Problem } from "../core/problem.js";
 import type { Machines } from "../core/provider.js";
+import { listed, namesOf } from "../core/words.js";
 import type { Reader } from "../engine/reader.js";
 import type { Project } from "./project.js";
 import type { Connection } from "./session.js";
@@ -67,14 +69,23 @@ export const unfinished = ({ name }: RestoreOrder): Problem => ({
   next: "kubebed up",
 });
 
+export const condemned = (hosts: string[]): Problem => ({
+  code: "erase-unfinished",
+  what: `The cluster on ${listed(hosts)} is to be erased.`,
+  cause: "an erase was agreed to, and then cut off. The next up or reset finishes it, and does not ask again.",
+  next: `Let it. Or, to keep a cluster that still works: kubebed exec all -b -- rm -f ${eraseOrderPath}`,
+});
+
 /** `verb` completes "There is no whole cluster to". */
-export function requireNodes({ hosts, selected }: Cluster, verb: string): void {
-  const bare = hosts.find(({ name, facts }) => selected.includes(name) && !facts.marker);
-  if (!bare) return;
+export function requireNodes({ hosts, selected, lead }: Cluster, verb: string): void {
+  const bare = hosts.filter(({ name, facts }) => [lead.name, ...selected].includes(name) && !facts.marker);
+  const erasing = bare.filter((host) => host.erasing);
+  if (erasing.length > 0) throw new KubebedError("blocked", condemned(namesOf(erasing)));
+  if (!bare[0]) return;
   throw new KubebedError("blocked", {
     code: "no-cluster",
     what: `There is no whole cluster to ${verb}.`,
-    cause: `kubebed has made no node of ${bare.name}.`,
+    cause: `kubebed has made no node of ${bare[0].name}.`,
     next: "kubebed up",
   });
 }

@@ -1,8 +1,9 @@
 // Brings the machines and the cluster up, and proves it: all of `up`, and the end of `heal` and of a restore.
 import { rm } from "node:fs/promises";
+import { without } from "../core/data.js";
 import type { Outcome } from "../core/events.js";
 import type { Install } from "../core/provider.js";
-import { namesOf } from "../core/words.js";
+import { listed, namesOf } from "../core/words.js";
 import { requireClaim } from "./claim.js";
 import { type ClusterRun, type RunSetup, withCluster } from "./cluster-run.js";
 import { killedIn, killHint, mayBeKilled, noteHealing, refuseFaults } from "./faults.js";
@@ -44,6 +45,9 @@ export async function raise(project: Project, raising: Raising): Promise<Outcome
   return withCluster(project, setup, async (run) => {
     accept?.(run);
     await (await requireClaim(project, run)).take();
+    const left = without(namesOf(run.cluster.hosts.filter((host) => host.erasing)), erase);
+    if (left.length > 0)
+      project.emit({ type: "note", text: `An erase of ${listed(left)} was cut off. It is finished first.` });
     return (await playbook()).bringUp(project, run, options, roles, machines);
   });
 }

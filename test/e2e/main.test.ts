@@ -264,6 +264,22 @@ describe("starting over", () => {
       expect(await bed.json(...command)).toMatchObject({ code: 2, changed: 0 });
   });
 
+  test("an erase that was cut off is named, and can be called off while the cluster works", async () => {
+    // Each host then stops short of erasing anything.
+    await bed.onAll(
+      'install -m 755 <(printf \'#!/bin/sh\\n[ "$2" != kubebed-network.service ] && exec /usr/bin/systemctl "$@"\') /usr/local/sbin/systemctl',
+    );
+    expect((await bed.json("up", "--fresh", "--yes")).code).toBe(1);
+    await bed.onAll("rm /usr/local/sbin/systemctl");
+    const named = { code: "erase-unfinished", what: expect.stringContaining("cp1, w1, w2") };
+    expect((await bed.json("status")).problems).toMatchObject([named]);
+    const refused = await bed.json("verify");
+    expect(refused).toMatchObject({ code: 3, problems: [named] });
+    await bed.must("exec", "all", "-b", "--", ...refused.problems[0].next.split(" -- ")[1].split(" "));
+    expect((await bed.json("status")).problems).toEqual([]);
+    expect(await bed.kubectl("get configmap kept -o name")).toBe("configmap/kept");
+  });
+
   test("up --fresh gives an empty cluster and downloads nothing, while a second run stops or waits", async () => {
     const first = bed.start("up", "--fresh", "--yes", "--json", "-v");
     await first.reaches(/erase\.node/);

@@ -72,6 +72,10 @@ describe.runIf(full)("a test bed", () => {
     await bed.must("fault", "stop", "cp1", "scheduler");
     await bed.must("fault", "kill", "cp1");
     expect(codes(await bed.json("up"))).toEqual(["fault-in-force"]);
+    expect(await bed.json("snapshot", "save", "late")).toMatchObject({
+      code: 3,
+      problems: [{ code: "fault-in-force" }],
+    });
     expect(await faults()).toEqual(["kill cp1"]);
     await bed.must("heal");
     expect(await bed.on("cp1", "pgrep -cx kube-scheduler; ls /etc/tmpfiles.d")).toBe("1");
