@@ -277,6 +277,7 @@ describe("starting over", () => {
     expect(refused).toMatchObject({ code: 3, problems: [named] });
     await bed.must("exec", "all", "-b", "--", ...refused.problems[0].next.split(" -- ")[1].split(" "));
     expect((await bed.json("status")).problems).toEqual([]);
+    await bed.must("up", "--no-verify");
     expect(await bed.kubectl("get configmap kept -o name")).toBe("configmap/kept");
   });
 
