@@ -37,6 +37,10 @@ export const followed = {
   "kubebed resume": [onHosts],
   "kubebed destroy --limit X": [onHosts],
   "kubebed destroy && kubebed up": [onHosts],
+  "kubebed exec all -b -- rm -f X": [
+    "test/e2e/main.test.ts",
+    "an erase that was cut off is named, and can be called off",
+  ],
   "kubebed exec X -b -- kubectl --kubeconfig X uncordon X": [onHosts],
   "kubebed exec X -b -- kubectl --kubeconfig X delete node X": [onHosts],
   "for from in X X; do sudo ufw allow from $from; done": [onHosts],
