@@ -11,8 +11,12 @@ import { besideFloor, kubernetes } from "./bare-hosts.js";
 import { loadFromEngine, loadFromFiles } from "./load.js";
 import { atMost, measured, row, seconds, type Timing, timed } from "./measure.js";
 
-async function withBed<T>(vars: Record<string, unknown>, use: (bed: Bed) => Promise<T>): Promise<T> {
-  const bed = new Bed({ cp1: {}, w1: {} }, { kubernetes_version: kubernetes, machine_cache: true, ...vars });
+async function withBed<T>(
+  vars: Record<string, unknown>,
+  use: (bed: Bed) => Promise<T>,
+  hosts: Bed["hosts"] = { cp1: {}, w1: {} },
+): Promise<T> {
+  const bed = new Bed(hosts, { kubernetes_version: kubernetes, machine_cache: true, ...vars });
   return use(bed).finally(() => bed.destroy());
 }
 
@@ -87,14 +91,15 @@ export async function addons(): Promise<void> {
   );
 }
 
-export const upgrade = () =>
-  withBed({}, up).then(() =>
-    withBed({ kubernetes_version: "1.33.4" }, async (bed) => {
-      await up(bed);
-      const took = await timed(() => bed.must("upgrade", "-e", `kubernetes_version=${kubernetes}`));
-      row(`\`upgrade\` of two nodes from 1.33.4 to ${kubernetes}`, seconds(took));
-    }),
-  );
+export async function upgrade(): Promise<void> {
+  await withBed({}, up);
+  const timeIt = async (bed: Bed) => {
+    await up(bed);
+    const took = await timed(() => bed.must("upgrade", "-e", `kubernetes_version=${kubernetes}`));
+    row(`\`upgrade\` of three control planes and a worker from 1.33.4 to ${kubernetes}`, seconds(took));
+  };
+  await withBed({ kubernetes_version: "1.33.4" }, timeIt, { cp1: {}, cp2: {}, cp3: {}, w1: {} });
+}
 
 export async function cold(): Promise<void> {
   const home = mkdtempSync(`${cacheDir()}-cold-`);
