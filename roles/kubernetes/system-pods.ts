@@ -1,8 +1,8 @@
 // CoreDNS and kube-proxy, which kubeadm installs once and never looks at again.
 
-import { fail, ok, sideBySide, step } from "../../src/core/decide.js";
+import { fail, ok, step } from "../../src/core/decide.js";
 import type { Cluster } from "../../src/core/host.js";
-import { type Script, sh } from "../../src/core/script.js";
+import { type Script, sh, sideBySide } from "../../src/core/script.js";
 import type { Ref, Step } from "../../src/core/step.js";
 import * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";

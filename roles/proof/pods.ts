@@ -1,7 +1,7 @@
 // The test pods: started on the nodes, awaited, and removed again.
-import { blocked, light, ok, on, output, retry, sideBySide, step, wait } from "../../src/core/decide.js";
+import { blocked, light, ok, on, output, retry, step, wait } from "../../src/core/decide.js";
 import type { Cluster, Host } from "../../src/core/host.js";
-import { lines, type Script, sh } from "../../src/core/script.js";
+import { lines, type Script, sh, sideBySide } from "../../src/core/script.js";
 import type { Probe, Ref, Step } from "../../src/core/step.js";
 import { listenerPort } from "../../src/diagnose/traffic.js";
 import * as kube from "../common/kube.js";

@@ -1,7 +1,7 @@
 // The small vocabulary that steps are written in.
 
 import type { Problem } from "./problem.js";
-import { lines, type Script, sh, type Word } from "./script.js";
+import { type Script, sh, type Word } from "./script.js";
 import type { Result } from "./shell.js";
 import type { Change, Decision, Inquiry, Probe, Probes, Step, Wait, Watch } from "./step.js";
 
@@ -135,14 +135,6 @@ until said=$({ ${command}; } 2>&1); do
   sleep 0.5
 done`;
 }
-
-/** Runs all at once. It ends when all have, and fails if one did. */
-export const sideBySide = (scripts: Script[]): Script =>
-  lines(
-    sh`pids=() failed=0`,
-    scripts.map((script) => lines(sh`{ ${script}`, sh`} & pids+=($!)`)),
-    sh`for pid in "\${pids[@]}"; do wait "$pid" || failed=$?; done; ((failed == 0))`,
-  );
 
 /** The problem that a script reported through `fail`. */
 export function reportedFailure(text: string): Problem | undefined {

@@ -56,3 +56,11 @@ export function lines(...scripts: (Script | false | undefined | readonly Script[
   if (odd) throw new TypeError(`lines() takes scripts made with sh\`…\`, but one is ${described(odd)}.`);
   return { kind: "script", text: present.map((script) => script.text).join("\n") || ":" };
 }
+
+/** Runs all at once. It ends when all have, and fails if one did. */
+export const sideBySide = (scripts: Script[]): Script =>
+  lines(
+    sh`pids=() failed=0`,
+    scripts.map((script) => lines(sh`{ ${script}`, sh`} & pids+=($!)`)),
+    sh`for pid in "\${pids[@]}"; do wait "$pid" || failed=$?; done; ((failed == 0))`,
+  );

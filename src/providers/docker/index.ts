@@ -8,7 +8,7 @@ import type { EngineName } from "./engine.js";
 import { differs, type EngineHost, findHosts, type Site, siteOf } from "./hosts.js";
 import { admit, isAdmitted, targetOf } from "./login.js";
 import { chooseSubnets, placeHosts } from "./network.js";
-import { bootAgain, cutPower, destroy, pause } from "./power.js";
+import { cutPower, destroy, pause } from "./power.js";
 import * as snapshots from "./snapshots.js";
 
 function checkFit({ spec }: Site, hosts: EngineHost[]): void {
@@ -92,7 +92,7 @@ export function engineProvider(name: EngineName, context: ProviderContext): Prov
       save: (snapshot, note) => exclusively(() => snapshots.save(site, snapshot, note)),
       list: () => exclusively(() => snapshots.list(site)),
       remove: (snapshot) => exclusively(() => snapshots.remove(site, snapshot)),
-      restore: (snapshot) => exclusively(() => snapshots.restore(site, snapshot, (hosts) => bootAgain(site, hosts))),
+      restore: (snapshot) => exclusively(() => snapshots.restore(site, snapshot)),
     },
     destroy: (names) => exclusively(() => destroy(site, names)),
   };

@@ -1,15 +1,14 @@
 // Copies of all disks, in one more volume. Each is a folder with `format`, `note`, `hosts`, `digest` and the disks.
 import { EventEmitter, once } from "node:events";
 import { PassThrough } from "node:stream";
-import { sideBySide } from "../../core/decide.js";
 import { task } from "../../core/events.js";
 import { KubebedError } from "../../core/problem.js";
-import { lines, type Script, sh } from "../../core/script.js";
+import { lines, type Script, sh, sideBySide } from "../../core/script.js";
 import { type ProgramOptions, together } from "../../workstation/programs.js";
 import { errand, privileges } from "./container.js";
 import { Engine } from "./engine.js";
 import { type EngineHost, errandName, type Found, findHosts, labelFlags, type Site } from "./hosts.js";
-import { pause, powerOff } from "./power.js";
+import { bootAgain, pause, powerOff } from "./power.js";
 
 const volumeOf = ({ id }: Site): string => `kubebed-${id}-snapshots`;
 
@@ -113,9 +112,9 @@ echo staged`;
 
 /**
  * The copies are made while the hosts still run, so a full disk costs nothing. One container does all, and waits for the
- * hosts to stop. `boot` gets them as they were, and runs while their old disks are deleted.
+ * hosts to stop. They boot again while their old disks are deleted.
  */
-export async function restore(site: Site, name: string, boot: (hosts: EngineHost[]) => Promise<void>): Promise<void> {
+export async function restore(site: Site, name: string): Promise<void> {
   const { engine } = site;
   let found = await findHosts(site);
   if (found.restoring) found = await finishRestore(site, found).then(() => findHosts(site));
@@ -132,7 +131,10 @@ export async function restore(site: Site, name: string, boot: (hosts: EngineHost
     await powerOff(site, found.hosts);
     input.write("\n");
     await Promise.race([swapped, ended]);
-    await together([boot(found.hosts), ended.then(() => engine.must("end the restore", ["volume", "rm", flag]))]);
+    await together([
+      bootAgain(site, found.hosts),
+      ended.then(() => engine.must("end the restore", ["volume", "rm", flag])),
+    ]);
   } finally {
     input.end();
     await Promise.allSettled([ended]);
