@@ -30,7 +30,7 @@ runs:
         npm ci --include=dev --ignore-scripts --no-audit --no-fund
         npm run -s build
         mkdir -p "$RUNNER_TEMP/kubebed-bin"
-        ln -sf "$PWD/dist/kubebed.js" "$RUNNER_TEMP/kubebed-bin/kubebed"
+        ln -sf "$PWD/dist/kubebed.cjs" "$RUNNER_TEMP/kubebed-bin/kubebed"
         echo "$RUNNER_TEMP/kubebed-bin" >>"$GITHUB_PATH"
         echo "downloads=${XDG_CACHE_HOME:-$HOME/.cache}/kubebed/downloads" >>"$GITHUB_OUTPUT"
 

@@ -1,12 +1,14 @@
-// Bundles the CLI and the API into dist/. Each dynamic import becomes a chunk, so a command loads only what it needs.
+// Bundles the CLI and the API into dist/program.cjs, and writes the small files that start it.
 import { execSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { build } from "esbuild";
+import { type BuildOptions, build, type OnResolveArgs, type Plugin } from "esbuild";
 import { generate, schemaJson } from "./generate.js";
 
 await generate();
 await rm("dist", { recursive: true, force: true });
-/** What a run with nothing to change loads. As hundreds of small files, they would take a quarter of its time. */
+/** What a run with nothing to change loads. As hundreds of small files, they would take a quarter of its time.
+ * listr2 is among them because it is no CommonJS. */
 const bundled = [
   "yaml",
   "diff",
@@ -21,31 +23,72 @@ const bundled = [
   "ajv",
   "node-ssh",
   "ssh2",
+  "listr2",
 ];
 
 const { dependencies } = JSON.parse(await readFile("package.json", "utf8"));
-const { metafile } = await build({
-  entryPoints: { kubebed: "src/cli/main.ts", index: "src/index.ts", relay: "src/cli/relay.ts" },
-  outdir: "dist",
+const common = {
   bundle: true,
-  splitting: true,
   // Node reads every byte at each start. The names stay, for stack traces.
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
-  format: "esm",
+  format: "cjs",
+  define: { "import.meta.url": "__filename" },
   platform: "node",
   target: "node20",
-  // ssh2 works without its optional native parts.
-  external: [...Object.keys(dependencies).filter((name) => !bundled.includes(name)), "cpu-features", "*.node"],
-  // The CommonJS libraries among them expect these two.
-  banner: {
-    js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
-  },
-  define: { __dirname: "import.meta.dirname" },
   metafile: true,
   logLevel: "warning",
+} as const satisfies BuildOptions;
+
+/** Gives these imports nothing. */
+const leaveOut = (isUnused: (found: OnResolveArgs) => boolean): Plugin => ({
+  name: "leave-out",
+  setup(build) {
+    build.onResolve({ filter: /./ }, (found) => (isUnused(found) ? { path: found.path, namespace: "none" } : null));
+    build.onLoad({ filter: /./, namespace: "none" }, () => ({ contents: "module.exports = () => {}" }));
+  },
 });
+
+// A module runs when it is first imported, so a command pays only for what it uses.
+const { metafile } = await build({
+  ...common,
+  stdin: {
+    contents: `exports.cli = () => require("./src/cli/main.ts");
+      exports.relay = () => require("./src/cli/relay.ts");
+      exports.api = () => require("./src/index.ts");`,
+    resolveDir: ".",
+  },
+  outfile: "dist/program.cjs",
+  // A script that is run from its bytecode has no import().
+  supported: { "dynamic-import": false },
+  define: { ...common.define, __dirname: '"."' },
+  // ssh2 works without its optional native parts.
+  external: [...Object.keys(dependencies).filter((name) => !bundled.includes(name)), "*.node"],
+  plugins: [leaveOut(({ path }) => ["cpu-features", "./http-agents.js"].includes(path))],
+});
+await build({
+  ...common,
+  entryPoints: ["src/cli/help.ts"],
+  outfile: "dist/help.cjs",
+  plugins: [leaveOut(({ kind, path }) => kind === "dynamic-import" || path === "node:child_process")],
+});
+const { commands } = await import("../src/cli/commands.js");
+const digest = createHash("sha256").update(await readFile("dist/program.cjs"));
+await build({
+  ...common,
+  entryPoints: ["src/cli/start.ts"],
+  outfile: "dist/kubebed.cjs",
+  external: ["*.cjs"],
+  define: {
+    built: JSON.stringify({ digest: digest.digest("hex").slice(0, 16), commands: commands.map(({ name }) => name) }),
+  },
+});
+const program = 'createRequire(import.meta.url)("./program.cjs")';
+const entry = (name: string, text: string) =>
+  writeFile(`dist/${name}.js`, `import { createRequire } from "node:module";\n${text};\n`);
+await entry("relay", `${program}.relay()`);
+await entry("index", `export const { ${Object.keys(await import("../src/index.js")).join(", ")} } = ${program}.api()`);
 
 const folders = new Set(
   Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
@@ -56,6 +99,6 @@ const notices = [...folders].sort().map(async (folder) => {
   return `${folder.replace(/.*node_modules\//, "")}\n\n${texts.join("\n")}\n`;
 });
 await writeFile("dist/THIRD-PARTY-LICENSES.txt", (await Promise.all(notices)).join("\n"));
-await chmod("dist/kubebed.js", 0o755);
+await chmod("dist/kubebed.cjs", 0o755);
 await writeFile("dist/schema.json", schemaJson());
 execSync("npx tsc --declaration --emitDeclarationOnly --noCheck --outDir dist/types", { stdio: "inherit" });

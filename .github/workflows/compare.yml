@@ -34,7 +34,7 @@ jobs:
           go install -ldflags "-X github.com/k3d-io/k3d/v5/version.Version=v5.8.3" github.com/k3d-io/k3d/v5@v5.8.3
       - name: Time two nodes of Kubernetes 1.34
         run: |
-          kubebed() { node "$GITHUB_WORKSPACE/dist/kubebed.js" -i inventory.ini "$@"; }
+          kubebed() { node "$GITHUB_WORKSPACE/dist/kubebed.cjs" -i inventory.ini "$@"; }
           cd "$(mktemp -d)"
           printf '%s\n' '[controlplane]' cp1 '[workers]' w1 '[all:vars]' provider=docker artifacts=upstream \
             kubernetes_version=1.34.0 >inventory.ini

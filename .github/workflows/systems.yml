@@ -27,5 +27,5 @@ jobs:
           cache: npm
       - run: npm ci
       - run: npm run test:unit
-      - run: node dist/kubebed.js init --provider ssh
-      - run: node dist/kubebed.js inventory
+      - run: node dist/kubebed.cjs init --provider ssh
+      - run: node dist/kubebed.cjs inventory

@@ -28,6 +28,6 @@ jobs:
           cache: npm
       - run: npm ci
       - run: npm start -- -e artifacts=upstream
-      - run: node dist/kubebed.js destroy --yes
+      - run: node dist/kubebed.cjs destroy --yes
       # Without CI set, the tests that need a program from conda-forge are skipped.
       - run: env -u CI npm test

@@ -1,7 +1,6 @@
 // Runs one command as a process: signals, output and the exit code.
 
 import { setMaxListeners } from "node:events";
-import { setFlagsFromString } from "node:v8";
 import type { Outcome, RunEvent } from "../core/events.js";
 import { outcomeOf } from "../core/events.js";
 import { exitCodes, interrupted, KubebedError, type Problem } from "../core/problem.js";
@@ -15,9 +14,6 @@ import type { Foreground } from "../run/options.js";
 import type { Answer, Invocation } from "./command.js";
 import { pasteable } from "./pasteable.js";
 import { promptOptions } from "./prompts.js";
-
-// A command waits for hosts, and ends before optimised code repays its making: a quarter of this process's CPU time.
-setFlagsFromString("--no-opt");
 
 function failure({ kind, problems }: KubebedError, outcome?: Outcome): Answer {
   const all = [...problems, ...(outcome?.problems ?? [])];

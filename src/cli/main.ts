@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { explainFileError } from "../core/file-errors.js";
 import type { CommandDefinition } from "./command.js";
 import { parse } from "./parse.js";
@@ -10,6 +9,7 @@ const explaining = (command: CommandDefinition): CommandDefinition => ({
 });
 
 guardStreams();
-const invocation = await parse(process.argv.slice(2));
-if (invocation)
-  await (await import("./execute.js")).execute({ ...invocation, command: explaining(invocation.command) });
+void parse(process.argv.slice(2)).then(async (invocation) => {
+  if (invocation)
+    await (await import("./execute.js")).execute({ ...invocation, command: explaining(invocation.command) });
+});

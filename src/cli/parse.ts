@@ -66,8 +66,8 @@ function checkRemoteCommand({ command, args }: Invocation, argv: string[]): void
   throw mixedFlags();
 }
 
-/** Gives nothing when it has already answered, as for `--help`. A usage error becomes a command that reports it. */
-export async function parse(argv: string[]): Promise<Invocation | undefined> {
+/** Gives nothing when it has already answered, as for `--help`. */
+export function tryParse(argv: string[]): Invocation | CommanderError | undefined {
   let invocation: Invocation | undefined;
   const program = buildProgram((chosen) => {
     invocation = chosen;
@@ -78,7 +78,12 @@ export async function parse(argv: string[]): Promise<Invocation | undefined> {
     return invocation;
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
-    if (error.exitCode === 0) return undefined;
-    return (await import("./usage.js")).usageError(error, argv);
+    return error.exitCode === 0 ? undefined : error;
   }
+}
+
+/** A usage error becomes a command that reports it. */
+export async function parse(argv: string[]): Promise<Invocation | undefined> {
+  const parsed = tryParse(argv);
+  return parsed instanceof CommanderError ? (await import("./usage.js")).usageError(parsed, argv) : parsed;
 }

@@ -1,4 +1,4 @@
 import { serveRelay } from "../run/relay/background.js";
 
 const [stateDir = "", socket = ""] = process.argv.slice(2);
-await serveRelay(stateDir, socket);
+void serveRelay(stateDir, socket);

@@ -1,6 +1,6 @@
 // INI files and `-e` give text where YAML gives types. This reads a value as the type that its schema asks for.
 
-import { createRequire } from "node:module";
+import { parseDocument } from "yaml";
 import { asBoolean, isMap } from "../core/data.js";
 import type { Item } from "../inventory/item.js";
 import { Invalid } from "./findings.js";
@@ -10,10 +10,9 @@ export function mapValues<T, U>(map: Record<string, T>, change: (value: T, key: 
   return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]));
 }
 
-/** JSON or YAML. The parser is loaded on first use, as most inventories never need it. */
+/** JSON or YAML. */
 export function parseData(text: string): unknown {
-  const yaml: typeof import("yaml") = createRequire(import.meta.url)("yaml");
-  const document = yaml.parseDocument(text);
+  const document = parseDocument(text);
   const [error] = document.errors;
   if (error) throw new Invalid(`it is neither JSON nor YAML (${error.code.toLowerCase().replaceAll("_", " ")}).`);
   try {

@@ -9,7 +9,7 @@ import { sandboxHub } from "../../src/providers/sandbox/index.js";
 import { loadProject } from "../../src/run/project.js";
 import { artifacts, on } from "./sandbox-tools.js";
 
-export const cli = fileURLToPath(new URL("../../dist/kubebed.js", import.meta.url));
+export const cli = fileURLToPath(new URL("../../dist/kubebed.cjs", import.meta.url));
 
 /** `npm run test:full` adds the slow cases. */
 export const full = !!process.env.KUBEBED_TEST_FULL;

@@ -38,7 +38,7 @@ async function install(name, source) {
   mkdirSync(folder);
   writeFileSync(join(folder, "package.json"), '{"type": "module"}');
   await inside(folder)`npm install --prefer-offline ${source}`;
-  used.push([folder, "node_modules/kubebed/dist/kubebed.js"]);
+  used.push([folder, "node_modules/kubebed/dist/kubebed.cjs"]);
   return folder;
 }
 
@@ -46,7 +46,7 @@ const json = async (folder, ...args) =>
   JSON.parse((await inside(folder)`node_modules/.bin/kubebed --json ${args}`).stdout);
 
 test("npm start in a fresh clone gives a cluster that the README's commands can use", async () => {
-  used.push([clone, "dist/kubebed.js"]);
+  used.push([clone, "dist/kubebed.cjs"]);
   const { stdout } = await inside(clone)`npm start -- -e artifacts=${artifacts}`;
   expect(stdout).toMatch(
     /The cluster works: 2 nodes[\s\S]*\nNext: kubectl --kubeconfig .kubebed\/kubebed\/kubeconfig get nodes\n$/,

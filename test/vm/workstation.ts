@@ -11,7 +11,7 @@ import { baseImage, buildDisk } from "./workstation-disk.js";
 import { asRoot, asUser, inTerminal, powerOn, sshHint, until, type Vm, work } from "./workstation-vm.js";
 
 const stage = stages(sshHint);
-const kubebed = "cd ~/kubebed && node dist/kubebed.js";
+const kubebed = "cd ~/kubebed && node dist/kubebed.cjs";
 const patient = "--timeout 1800";
 const works = /The cluster works: 1 node/;
 
