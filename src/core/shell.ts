@@ -48,8 +48,11 @@ export type LeaseState = { held: true } | { held: false; holder: string; orphan:
  * A script's text never reaches a command line.
  */
 export interface Shell {
-  /** Runs short read-only scripts in one round trip, without `set -e`. It writes nothing to the host. */
-  request(scripts: readonly Script[], timeoutSeconds?: number): Promise<Result[]>;
+  /**
+   * Runs short read-only scripts in one round trip, without `set -e`. It writes nothing to the host.
+   * Without `stderr` it costs the host two processes less.
+   */
+  request(scripts: readonly Script[], timeoutSeconds?: number, streams?: { stderr?: boolean }): Promise<Result[]>;
   /**
    * Runs a script in the background under `set -euo pipefail`. It outlives a lost connection, and holds off the next
    * run's lock until it ends. `stdout` has both streams, in order.

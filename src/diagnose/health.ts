@@ -4,6 +4,7 @@ import { nodeState } from "../cluster/marker.js";
 import { light, outputLines, probe, succeeds } from "../core/decide.js";
 import type { Problem } from "../core/problem.js";
 import { lines, sh } from "../core/script.js";
+import { lastLine } from "../core/words.js";
 import { apiFunctions } from "../kubernetes/api.js";
 import { etcdMembers, hasQuorum } from "../kubernetes/etcd.js";
 import { exitProblem, looping } from "./dying.js";
@@ -14,9 +15,9 @@ const isControlPlane = sh`[[ -e /etc/kubernetes/manifests/kube-apiserver.yaml ]]
 
 /** Why this host's own API server is not ready; undefined when it is, or when the host has none. */
 const ownApi = probe(
-  lines(apiFunctions, sh`! ${isControlPlane} || api /readyz --max-time 4`),
-  ({ code, stdout, stderr }) =>
-    code === 0 ? undefined : (/^\[-\].*/m.exec(stdout)?.[0] ?? stderr.trim().split("\n")[0] ?? ""),
+  lines(apiFunctions, sh`! ${isControlPlane} || api /readyz --max-time 4 2>&1`),
+  ({ code, stdout }) =>
+    code === 0 ? undefined : (/^\[-\].*/m.exec(stdout)?.[0] ?? /curl: .*/.exec(stdout)?.[0] ?? lastLine(stdout)),
 );
 
 const ownEtcd = probe(

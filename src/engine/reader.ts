@@ -23,7 +23,10 @@ async function ask(shell: Shell, probes: Probe<unknown>[]): Promise<Result[]> {
   const ended = sh`_kb_ended() { printf '%s%d%s' ${mark} $? ${mark}; }`;
   const shared = probes.filter(({ light }) => light).map(({ script }) => lines(sh`{ ${script}`, sh`}; _kb_ended`));
   const own = probes.filter(({ light }) => !light).map(({ script }) => script);
-  const results = await shell.request(shared.length > 0 ? [...own, lines(ended, shared)] : own, probeSeconds);
+  const stderr = probes.some((probe) => probe.stderr);
+  const results = await shell.request(shared.length > 0 ? [...own, lines(ended, shared)] : own, probeSeconds, {
+    stderr,
+  });
   const parts = results[own.length]?.stdout.split(mark) ?? [];
   let [nextOwn, nextPart] = [0, 0];
   return probes.map(({ light }) => {

@@ -60,7 +60,7 @@ api() {
     esac
   done <${adminConf} || return
   curl -sS --fail-with-body -g --http1.1 --max-time $seconds "\${route[@]}" --cacert /etc/kubernetes/pki/ca.crt \
-    --cert <(printf %s "$cert" | base64 -d) --key <(printf %s "$key" | base64 -d) "\${@:2}" "$server$1"
+    --cert <(exec base64 -d <<<"$cert") --key <(exec base64 -d <<<"$key") "\${@:2}" "$server$1"
 }
 kube() {
   local server route

@@ -84,11 +84,10 @@ export function orExplain(call: Script): Script {
   return sh`said=$(${call} 2>&1) || { echo "error: $(printf %s "$said" | grep -oP '"message": ?"\K(\\.|[^"])*' | head -n 1 || printf %s "$said")"; exit 1; }`;
 }
 
-/** `status` is 0 where the server did not answer. */
+/** `status` is 0 where the server did not answer, and `body` is then curl's error. */
 interface Answer {
   status: number;
   body: string;
-  stderr: string;
 }
 
 type Asking<Name> = <T>(name: Name, parse: (answer: Answer) => T) => Probe<T>;
@@ -100,12 +99,12 @@ export function askedTogether<Name extends string>(paths: Record<Name, string>, 
   const all = `/{${terse.map((path) => path.slice(1).replaceAll(",", "%2C")).join(",")}}`;
   const script = lines(
     apiFunctions,
-    sh`${guard} && api ${all} --no-globoff --no-fail-with-body --fail-early -w '\t%{http_code}\t'`,
+    sh`${guard} && api ${all} --no-globoff --no-fail-with-body --fail-early -w '\t%{http_code}\t' 2>&1`,
   );
   return (name, parse) =>
-    probe(script, ({ stdout, stderr }) => {
+    probe(script, ({ stdout }) => {
       const [parts, at] = [stdout.split(/\t(\d{3})\t/), Object.keys(paths).indexOf(name) * 2];
-      return parse({ status: Number(parts[at + 1] ?? 0), body: parts[at] ?? "", stderr });
+      return parse({ status: Number(parts[at + 1] ?? 0), body: parts[at] ?? "" });
     });
 }
 
@@ -129,8 +128,8 @@ export const nodes: Probe<KubeNode[] | undefined> = overview(
 );
 
 /** Why this control plane's API server is not ready; undefined when it is. */
-export const apiTrouble: Probe<string | undefined> = overview("ready", ({ status, body, stderr }) =>
-  status === 200 ? undefined : (body.match(/^\[-\].*/gm)?.join("; ") ?? (body || stderr).trim().split("\n")[0]),
+export const apiTrouble: Probe<string | undefined> = overview("ready", ({ status, body }) =>
+  status === 200 ? undefined : (body.match(/^\[-\].*/gm)?.join("; ") ?? body.trim().split("\n")[0]),
 );
 
 export interface Workload {

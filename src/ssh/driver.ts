@@ -6,7 +6,8 @@ import { jobFunctions } from "./driver-jobs.js";
  *
  * The client sends `  VERB ID ARG LENGTH\n` and that many bytes; a blank line is a heartbeat. The host answers
  * `\nMARK ID KIND LENGTH\n` and that many bytes. Descriptor 3 is a pipe that holds one byte, the right to write an
- * answer; 4 leads to the client; 9 is the run lock. Scripts run in subshells of this program, hence the `_kb_` names.
+ * answer; 4 leads to the client; 9 is the run lock; `$_kb_guarded` leads to the guard.
+ * Scripts run in subshells of this program, hence the `_kb_` names.
  * There are no here-documents, because bash keeps them in files.
  */
 
@@ -22,7 +23,7 @@ _kb_reply() { _kb_send "$@" </dev/null 5>&- 6>&- 7>&- 8>&- 9>&- & }
 
 _kb_take() { timeout "$((_kb_silence * 2))" dd bs=64K count="$_kb_size" iflag=fullblock,count_bytes status=none; }
 
-_kb_enter() { set +m; trap - HUP PIPE INT TERM; umask 022; }
+_kb_enter() { set +m; trap - HUP PIPE INT TERM; umask 022; exec {_kb_guarded}>&-; }
 
 # Lists a process group and its descendants, since timeout(1) and others start groups of their own.
 _kb_family() {
@@ -43,42 +44,61 @@ _kb_family() {
 }`;
 
 /**
- * A request's body is its scripts' sizes, a colon and the scripts. Each costs one fork. All share two pipes, with a line
- * after each that the client splits on.
+ * One process keeps the time limits of all requests, since forks are most of what a request costs. It reads lines of
+ * `KEY PID END`, or of `KEY` alone to call one off. Times are hundredths of a second since the boot.
+ */
+const guard = sh`
+_kb_clock() { read -r _kb_now _ </proc/uptime; _kb_now=$((10#\${_kb_now/.})); }
+
+_kb_limit() { _kb_clock; _kb_due=$((_kb_now + $3)); echo "  $1 $2 $_kb_due" >&"$_kb_guarded"; }
+
+_kb_guard() {
+  local key pid end left wait _kb_tree
+  local -A pids=() ends=()
+  while :; do
+    _kb_clock; left=
+    for end in "\${ends[@]}"; do [[ $left ]] && ((left < end - _kb_now)) || left=$((end > _kb_now ? end - _kb_now : 1)); done
+    printf -v wait %d.%02d $((left / 100)) $((left % 100))
+    if read -r \${left:+-t "$wait"} -N 1 _; then
+      read -r key pid end
+      if [[ $pid ]]; then pids[$key]=$pid ends[$key]=$end; else unset "pids[$key]" "ends[$key]"; fi
+      continue
+    elif (($? <= 128)); then
+      return
+    fi
+    _kb_clock
+    for key in "\${!ends[@]}"; do
+      ((ends[$key] <= _kb_now)) || continue
+      if [[ $key == body ]]; then kill -USR1 "\${pids[$key]}"; else _kb_family "\${pids[$key]}"; kill -KILL -- "\${_kb_tree[@]}"; fi
+      unset "pids[$key]" "ends[$key]"
+    done
+  done
+}`;
+
+/**
+ * A request's body is its scripts' sizes, a colon and the scripts. Each costs one fork. All share a pipe for each stream,
+ * with a line after each that the client splits on. The verb `ask` drops stderr.
  */
 const requests = sh`
 _kb_request() {
-  local _kb_sizes=\${_kb_body%%:*} _kb_at _kb_pid
+  local _kb_sizes=\${_kb_body%%:*} _kb_at _kb_pid _kb_code
   _kb_at=$((\${#_kb_sizes} + 1))
   exec 6> >(_kb_send stdout "$(base64 -w0)")
-  exec 7> >(exec 6>&-; _kb_send stderr "$(base64 -w0)")
-  exec 5> >(_kb_watch) 3>&- 4>&-
+  if [[ $_kb_verb == ask ]]; then exec 7>/dev/null; else exec 7> >(exec 6>&-; _kb_send stderr "$(base64 -w0)"); fi
+  exec 3>&- 4>&-
   set -m
   for _kb_size in $_kb_sizes; do
-    (_kb_enter; eval "\${_kb_body:_kb_at:_kb_size}") >&6 2>&7 5>&- 6>&- 7>&- &
+    (_kb_enter; eval "\${_kb_body:_kb_at:_kb_size}") >&6 2>&7 6>&- 7>&- &
     _kb_pid=$! _kb_at=$((_kb_at + _kb_size))
-    echo "$_kb_pid" >&5
+    _kb_limit "$_kb_id" "$_kb_pid" "$_kb_arg"
     wait "$_kb_pid"
-    printf '%s %s\n' "$_kb_mark" "$?" >&6
+    _kb_code=$?
+    ((_kb_code != 137)) || { _kb_clock; ((_kb_now < _kb_due)) || _kb_code=124; }
+    printf '%s %s\n' "$_kb_mark" "$_kb_code" >&6
     printf '%s 0\n' "$_kb_mark" >&7
     kill -KILL -- "-$_kb_pid"
   done
-}
-
-_kb_watch() {
-  local pid next _kb_tree
-  while :; do
-    if read -r -t "$_kb_arg" next; then
-      pid=$next
-    elif (($? <= 128)); then
-      return
-    elif [[ $pid ]]; then
-      _kb_family "$pid"
-      printf '%s late\n' "$_kb_mark" >&6
-      kill -KILL -- "\${_kb_tree[@]}"
-      pid=
-    fi
-  done
+  echo "  $_kb_id" >&"$_kb_guarded"
 }`;
 
 /** A folder's name holds the format version and the owner's process id, by which a later run knows a leftover. */
@@ -164,28 +184,41 @@ _kb_next() {
   read -r -t "$((_kb_silence * 2))" _kb_verb _kb_id _kb_arg _kb_size || return
   _kb_body= _kb_size=\${_kb_size:-0}
   [[ $_kb_verb == put || $_kb_size == 0 ]] && return
-  # With a time limit, read polls before each byte. Past this size two forks cost less.
-  if ((_kb_size < 3000)); then
-    IFS= read -r -t "$((_kb_silence * 2))" -N "$_kb_size" _kb_body
-  else
-    _kb_body=$(_kb_take; echo .) _kb_body=\${_kb_body::-1}
-    ((\${#_kb_body} == _kb_size))
-  fi
+  # With a time limit of its own, read would poll before each byte.
+  _kb_limit body $$ $((_kb_silence * 200))
+  IFS= read -r -N "$_kb_size" _kb_body || return
+  echo '  body' >&"$_kb_guarded"
+}
+
+_kb_end() {
+  trap '' USR1
+  [[ -z $_kb_locked ]] || _kb_announce orphan
+  _kb_id=0
+  _kb_reply gone
+  ((\${#_kb_keepers[@]} == 0)) || wait "\${_kb_keepers[@]}"
+  exec 9>&-
+  ((\${#_kb_dirs[@]} == 0)) || rm -rf -- "\${_kb_dirs[@]}"
+  for _kb_id in $(jobs -pr); do kill -KILL -- "-$_kb_id"; done
+  kill -KILL "$_kb_guard"
+  exit 0
 }
 
 cd /
 umask 077
 trap '' HUP PIPE
 exec 4>&1 >/dev/null 2>&1
+exec {_kb_guarded}> >(exec 4>&-; _kb_guard)
+_kb_guard=$!
 exec 3<> <(:)
 printf . >&3
 declare -A _kb_dirs=()
 _kb_keepers=() _kb_wakers=() _kb_locked=
+trap _kb_end USR1
 set -m --
 while _kb_next; do
   case $_kb_verb in
     '') ;;
-    request) (exec </dev/null 9>&-; _kb_request) & ;;
+    request | ask) (exec </dev/null 9>&-; _kb_request) & ;;
     job) _kb_job ;;
     abort) _kb_abort ;;
     put) _kb_put || break ;;
@@ -194,14 +227,7 @@ while _kb_next; do
     *) break ;;
   esac
 done
-[[ -z $_kb_locked ]] || _kb_announce orphan
-_kb_id=0
-_kb_reply gone
-((\${#_kb_keepers[@]} == 0)) || wait "\${_kb_keepers[@]}"
-exec 9>&-
-((\${#_kb_dirs[@]} == 0)) || rm -rf -- "\${_kb_dirs[@]}"
-for _kb_id in $(jobs -pr); do kill -KILL -- "-$_kb_id"; done
-exit 0`;
+_kb_end`;
 
 /** What the login's own environment held, before sudo cleared it. */
 export interface LoginEnvironment {
@@ -220,5 +246,5 @@ export KUBEBED_LOGIN_HTTP_PROXY=${login.httpProxy} KUBEBED_LOGIN_HTTPS_PROXY=${l
 export KUBEBED_LOGIN_NO_PROXY=${login.noProxy}
 unset {http,https,ftp,all,no}_proxy {HTTP,HTTPS,FTP,ALL,NO}_PROXY LANGUAGE BASH_ENV CDPATH TMOUT
 _kb_mark=${mark} _kb_silence=${silenceSeconds}
-${basics}${requests}${jobFunctions}${files}${lock}${main}`;
+${basics}${guard}${requests}${jobFunctions}${files}${lock}${main}`;
 }

@@ -39,13 +39,10 @@ function sections(mark: string, encoded: Buffer): { text: string; code: number }
   const parts = Buffer.from(encoded.toString(), "base64")
     .toString()
     .split(new RegExp(`${mark} (\\d+)\n`));
-  const late = `${mark} late\n`;
-  return Array.from({ length: (parts.length - 1) / 2 }, (_, i) => {
-    const text = parts[2 * i] ?? "";
-    const code = Number(parts[2 * i + 1]);
-    // A script that ended just as its time ran out was not killed, and keeps its own code.
-    return { text: text.replace(late, ""), code: code === 137 && text.includes(late) ? 124 : code };
-  });
+  return Array.from({ length: (parts.length - 1) / 2 }, (_, i) => ({
+    text: parts[2 * i] ?? "",
+    code: Number(parts[2 * i + 1]),
+  }));
 }
 
 /** Splits the two streams of a request into one result for each script that ran. */

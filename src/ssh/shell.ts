@@ -94,16 +94,16 @@ export class RemoteShell implements Shell {
     this.#heartbeat = setInterval(() => channel.write("  \n"), (silenceSeconds * 1000) / 10).unref();
   }
 
-  async request(scripts: readonly Script[], timeoutSeconds = 30): Promise<Result[]> {
+  async request(scripts: readonly Script[], timeoutSeconds = 30, { stderr = true } = {}): Promise<Result[]> {
     if (scripts.length === 0) return [];
-    const streams = new Map<string, Buffer>();
+    const streams = new Map<string, Buffer>(stderr ? [] : [["stderr", Buffer.alloc(0)]]);
     const texts = scripts.map(textOf);
     const body = `${texts.map((text) => Buffer.byteLength(text)).join(" ")}:${texts.join("")}`;
     const answer = this.#call("request", timeoutSeconds * scripts.length, ({ kind, body }) => {
-      const [stdout, stderr] = [streams.set(kind, body).get("stdout"), streams.get("stderr")];
-      return stdout && stderr && splitResults(this.#line.mark, stdout, stderr);
+      const [output, errors] = [streams.set(kind, body).get("stdout"), streams.get("stderr")];
+      return output && errors && splitResults(this.#line.mark, output, errors);
     });
-    this.#send("request", answer.id, seconds(timeoutSeconds), body);
+    this.#send(stderr ? "request" : "ask", answer.id, String(Math.ceil(Number(seconds(timeoutSeconds)) * 100)), body);
     const results = await answer.value;
     if (results.length === scripts.length) return results;
     throw this.#failure("request", "the shell that ran the scripts was killed, perhaps for lack of memory");

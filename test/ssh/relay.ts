@@ -6,6 +6,10 @@ export async function startRelay(to, { port = 0, drop = 0, host = "127.0.0.1" } 
   const sockets = [];
   let connections = 0;
   let budget = Number.POSITIVE_INFINITY;
+  let whenSpent = () => {};
+  const silence = () => {
+    for (const socket of sockets) socket.unpipe().pause();
+  };
   const cut = () => {
     for (const socket of sockets) socket.destroy();
   };
@@ -16,7 +20,7 @@ export async function startRelay(to, { port = 0, drop = 0, host = "127.0.0.1" } 
     near.pipe(far).pipe(near);
     near.on("data", (chunk) => {
       budget -= chunk.length;
-      if (budget < 0) setImmediate(cut);
+      if (budget < 0) setImmediate(whenSpent);
     });
   }).listen(port, host);
   await once(server, "listening");
@@ -25,11 +29,12 @@ export async function startRelay(to, { port = 0, drop = 0, host = "127.0.0.1" } 
     connections: () => connections,
     cut,
     cutAfter(bytes) {
-      budget = bytes;
+      [budget, whenSpent] = [bytes, cut];
     },
-    silence() {
-      for (const socket of sockets) socket.unpipe().pause();
+    silenceAfter(bytes) {
+      [budget, whenSpent] = [bytes, silence];
     },
+    silence,
     stop() {
       cut();
       server.close();

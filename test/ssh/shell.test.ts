@@ -157,6 +157,24 @@ describe.skipIf(noSshd)("a shell on a real sshd, with one session and a read-onl
     expect((await run(sh`test -e /run/half`)).code).toBe(1);
   });
 
+  test("a job that stalls in transit does not run in part, and the lock is freed", async () => {
+    const { relay, other } = await relayed({}, { silenceSeconds: 1 });
+    await other.lease("first");
+    relay.silenceAfter(300_000);
+    other.job(sh`touch /run/half\n: ${"x".repeat(8_000_000)}`, limit).catch(() => {});
+    await lockIsFreed();
+    expect((await run(sh`test -e /run/half`)).code).toBe(1);
+  });
+
+  test("a request without stderr keeps its codes and its limit", async () => {
+    const scripts = [sh`echo out; seq 100000 >&2; exit 3`, sh`sleep 606`, sh`kill -KILL $BASHPID`];
+    expect(await shell.request(scripts, 1, { stderr: false })).toEqual([
+      { code: 3, stdout: "out\n", stderr: "" },
+      { code: 124, stdout: "", stderr: "" },
+      { code: 137, stdout: "", stderr: "" },
+    ]);
+  });
+
   test("uploads arrive whole and private, and go with the shell", async () => {
     const other = await another();
     const parts = [randomBytes(3_000_001), randomBytes(5), randomBytes(4_000_000)];
