@@ -62,7 +62,6 @@ const { metafile } = await build({
   outfile: "dist/program.cjs",
   // A script that is run from its bytecode has no import().
   supported: { "dynamic-import": false },
-  define: { ...common.define, __dirname: '"."' },
   // ssh2 works without its optional native parts.
   external: [...Object.keys(dependencies).filter((name) => !bundled.includes(name)), "*.node"],
   plugins: [leaveOut(({ path }) => ["cpu-features", "./http-agents.js"].includes(path))],

@@ -47,12 +47,12 @@ const startPulls = (names: Script): Script => lines(sh`pids=()`, eachLacked(name
 const awaitPulls = sh`for pid in "\${pids[@]}"; do wait "$pid" || { kill "\${pids[@]}" 2>/dev/null; exit 1; }; done`;
 
 /** Pulls side by side and ahead of kubeadm, so that workers pull while the control plane starts. */
-export const pullImages = (host: Host, cluster: Cluster): Script =>
-  lines(kube.criFunction, pullFunction(host), startPulls(neededImages(host, cluster)), awaitPulls);
+export const pullImages = (host: Host, cluster: Cluster, names = neededImages(host, cluster)): Script =>
+  lines(kube.criFunction, pullFunction(host), startPulls(names), awaitPulls);
 
 /** Only hosts that kubebed created get any from the workstation. A host pulls whatever that did not have. */
 function getImages(host: Host, cluster: Cluster, lacked: string[]): Pick<Change, "script" | "inputs"> {
-  const pull = pullImages(host, cluster);
+  const pull = pullImages(host, cluster, lacked.length > 0 ? sh`echo ${lacked}` : undefined);
   if (lacked.length === 0 || !cluster.machines.ours) return { script: pull };
   return {
     inputs: { archive: { supply: { images: lacked, arch: host.arch } } },
@@ -85,7 +85,7 @@ export function images(host: Host, cluster: Cluster, after: Ref[]): Step {
       if (pulled || lacked?.length === 0 || kube.isMember(node)) return ok;
       const { script, inputs } = getImages(host, cluster, lacked ?? []);
       const recorded = lines(script, sh`echo ${cluster.runId} >${record}`);
-      return change("pull Kubernetes' images", recorded, { inputs, timeoutSeconds: 1800 });
+      return change("pull Kubernetes' images", recorded, { inputs, timeoutSeconds: 1800, shownBy: ["pulled"] });
     },
   });
 }

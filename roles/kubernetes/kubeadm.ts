@@ -89,7 +89,7 @@ export function discovery(host: Host, cluster: Cluster): Input {
     from: cluster.lead.name,
     script: sh`${kube.apiFunctions}
 # kubeadm refuses to join under the name of a Node that still looks Ready.
-api ${`/api/v1/nodes/${host.nodeName}`} -X DELETE &>/dev/null || true
+${cluster.lead.facts.marker ? sh`api ${`/api/v1/nodes/${host.nodeName}`} -X DELETE &>/dev/null || true` : []}
 token=$(kubeadm token create --ttl 10m --description ${`kubebed: ${host.nodeName}`} --kubeconfig ${kube.adminConf})
 printf '{"apiVersion": "v1", "kind": "Config", "current-context": "join",
 "clusters": [{"name": "join", "cluster": {"server": "%s", "certificate-authority-data": "%s"}}],

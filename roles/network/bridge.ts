@@ -87,7 +87,7 @@ const bridge = (host: Host, cluster: Cluster): Step =>
   nodeStep(host, cluster, {
     id: "network.bridge",
     after: [registered(host), { id: "network.path" }],
-    behind: trialEnded(cluster),
+    behind: [{ id: "network.rules" }, ...trialEnded(cluster)],
     probes: { saved: fileText(conflistPath), addresses: bridgeAddresses, path: recordedPath, pluginsAreOld },
     decide({ node, saved, addresses, path = plainPath, pluginsAreOld }) {
       const ranges = node?.spec.podCIDRs;

@@ -7,7 +7,7 @@ import type { Probe, Step } from "../../src/core/step.js";
 import { fileText, settle } from "../../src/steps/write.js";
 import * as kube from "../common/kube.js";
 import { exists } from "../common/probes.js";
-import { erased } from "../common/refs.js";
+import { erased, isLead } from "../common/refs.js";
 import { iptablesFor } from "./tunnel.js";
 
 export const networkUnit = "kubebed-network.service";
@@ -111,6 +111,8 @@ export function packetRules(host: Host, cluster: Cluster): Step {
     id: "network.rules",
     after: erased(host),
     behind: [{ id: "packages" }],
+    // All wait for an erased lead's init, which makes no pod that needs them.
+    overlap: host.erasing && isLead(host, cluster),
     probes: {
       saved: fileText(rulesScript),
       unit: fileText(unitPath),

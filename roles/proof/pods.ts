@@ -144,7 +144,9 @@ export const cleanUp = (cluster: Cluster, id: string, after: Ref[]): Step =>
     after,
     probes: { run: on(cluster.lead, proving) },
     decide: ({ run }) =>
-      run ? apiChange(cluster, "remove the test pods", removeService, removePods, sh`rm ${provingPath}`) : ok,
+      run
+        ? apiChange(cluster, "remove the test pods", sideBySide([removeService, removePods]), sh`rm ${provingPath}`)
+        : ok,
   });
 
 /** Starts a pod on one node and removes it again, for commands that go a node at a time. */

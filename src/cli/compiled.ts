@@ -1,6 +1,7 @@
 // Node 20 compiles a program anew at each start, which takes a third of a short run. This keeps the bytecode of what a
 // command used. It lies beside the bundle, where only those who can change kubebed itself can change it.
 import { accessSync, constants, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { Script } from "node:vm";
 
 /** A missing cache, or a folder that cannot be written, only costs time. */
@@ -14,7 +15,7 @@ function attempt<T>(work: () => T): T | undefined {
 
 /** Runs a CommonJS bundle, and gives its exports. */
 export function runCompiled<Exports>(filename: string, cache: string): Exports {
-  const source = `(function (module, exports, require, __filename) {${readFileSync(filename, "utf8")}\n})`;
+  const source = `(function (module, exports, require, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`;
   const script = new Script(source, { filename, cachedData: attempt(() => readFileSync(cache)) });
   const keep = (): void => {
     const draft = `${filename}.${process.pid}.cache`;
@@ -32,6 +33,6 @@ export function runCompiled<Exports>(filename: string, cache: string): Exports {
   // that it was made with, Node's own too, so this comes after most has been loaded.
   else setTimeout(() => require("node:v8").setFlagsFromString("--no-opt"), 300).unref();
   const module = { exports: {} };
-  script.runInThisContext()(module, module.exports, require, filename);
+  script.runInThisContext()(module, module.exports, require, filename, dirname(filename));
   return module.exports as Exports;
 }

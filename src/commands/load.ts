@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { holdings, importArchive, otherProcessor } from "../../roles/containerd/load.js";
 import { architectures } from "../cluster/platform.js";
 import { unique } from "../core/data.js";
@@ -19,6 +20,7 @@ import { archiveFor, archiveFromInput } from "../run/image-source.js";
 import type { Options } from "../run/options.js";
 import type { Project } from "../run/project.js";
 import type { Connection } from "../run/session.js";
+import { together } from "../workstation/programs.js";
 
 async function send(
   { options, signal }: Project,
@@ -45,22 +47,30 @@ async function send(
   throw new KubebedError("failed", reportedFailure(stdout) ?? { code: "import-failed", what, cause, next });
 }
 
+async function readAll(project: Project, sources: string[], scratch: string): Promise<Map<string, ImageArchive>> {
+  const archives = new Map<string, ImageArchive>();
+  for (const source of sources) {
+    const read =
+      source === "-" ? archiveFromInput(join(scratch, "stdin.tar")) : archiveFor(project, source, project.cwd);
+    archives.set(source, await read);
+  }
+  return archives;
+}
+
 export function load(options: Options & { images: string[] }): Promise<Outcome & { images?: string[] }> {
   return runCommand({ name: "load", loose: true }, options, async (project) => {
+    const sources = unique(options.images);
     const scratch = await mkdtemp(join(tmpdir(), "kubebed-load-"));
     try {
-      const archives = new Map<string, ImageArchive>();
-      for (const source of new Set(options.images)) {
-        const read =
-          source === "-" ? archiveFromInput(join(scratch, "stdin.tar")) : archiveFor(project, source, project.cwd);
-        archives.set(source, await read);
-      }
-      const outcome = await onEachHost(project, {
+      const reading = readAll(project, sources, scratch);
+      // A wrong name is refused at once, but an engine takes seconds to save an image. The logins do not wait for that.
+      await Promise.race([reading, sleep(500, undefined, { ref: false })]);
+      const sending = onEachHost(project, {
         hosts: project.selected,
         become: true,
-        stepsEach: archives.size,
+        stepsEach: sources.length,
         async run({ connection, step }) {
-          for (const [source, archive] of archives)
+          for (const [source, archive] of await reading)
             await step(`load.${source}`, async (begin) => {
               const { script, parse } = holdings(archive.images);
               const [holds, machine] = (await connection.shell.request([script, sh`uname -m`])) as [Result, Result];
@@ -74,6 +84,7 @@ export function load(options: Options & { images: string[] }): Promise<Outcome &
             });
         },
       });
+      const [archives, outcome] = await together([reading, sending]);
       const images = unique([...archives.values()].flatMap(({ images }) => namesOf(images)));
       if (!outcome.ok) return { ...outcome, images };
       const skipped = Object.values(outcome.hosts).filter(({ steps }) => steps.every(({ status }) => status === "ok"));

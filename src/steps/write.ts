@@ -55,7 +55,8 @@ export function replaceFile(path: Word, content: Script, options: FileOptions): 
   const mode = octal(options.mode);
   return lines(
     refuseObstacle(path),
-    sh`target=$(readlink -m -- ${path})
+    sh`target=${path}
+[[ $target == /* && ! -L $target && -d \${target%/*}/ ]] || target=$(readlink -m -- "$target")
 [[ -d \${target%/*}/ ]] || mkdir -p -- "\${target%/*}"
 [[ ! -e $target.kubebed-new && ! -L $target.kubebed-new ]] || rm -- "$target.kubebed-new"
 (umask 077; set -C; {
