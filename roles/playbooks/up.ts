@@ -31,8 +31,8 @@ import { membership } from "../preflight/membership.js";
 import { network } from "../preflight/network.js";
 import { removals } from "../preflight/removals.js";
 import { resources } from "../preflight/resources.js";
+import { backOff } from "../proof/back-offs.js";
 import { unproving } from "../proof/records.js";
-import { backOff } from "../proof/steady.js";
 import { dropOrder, eraseAndLeave } from "../teardown/erase.js";
 import { lanesOf, withinLimit, withProof, withSteadyServices } from "./lanes.js";
 

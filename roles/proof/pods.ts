@@ -7,7 +7,7 @@ import { listenerPort } from "../../src/diagnose/traffic.js";
 import * as kube from "../common/kube.js";
 import { apiChange } from "../common/node.js";
 import { isLead, symptoms } from "../common/refs.js";
-import { retriedEarly, retryEarlyPods } from "./early-pods.js";
+import { retriedEarly, retryEarlyPods } from "./back-offs.js";
 import { proving, provingPath } from "./records.js";
 
 const label = "kubebed.io/proof";

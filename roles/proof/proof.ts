@@ -173,10 +173,15 @@ export interface ProofChoices {
 /** The proof's steps for each host, which come after `earlier` on all hosts. */
 export function proof(cluster: Cluster, earlier: Ref[], { forced = false, podsAfter }: ProofChoices = {}): Lanes {
   const hosts = provenHosts(cluster);
+  const names = new Set(hosts.map(({ name }) => name));
   const onLead = (id: string): Ref => ({ id, host: cluster.lead.name });
   const onAll = (id: string): Ref[] => hosts.map(({ name }) => ({ id, host: name }));
   const stepsOf = (host: Host): Step[] => {
-    const starts = podsRun(host, cluster, "proof.pod", [onLead(podsId), ...(podsAfter ? earlier : [])], {
+    // The traffic waits for this step of every host, and so for all of `earlier`.
+    const own = earlier.filter(
+      (ref) => ref.host === host.name || (isLead(host, cluster) && !names.has(ref.host ?? "")),
+    );
+    const starts = podsRun(host, cluster, "proof.pod", [onLead(podsId), ...(podsAfter ? own : [])], {
       unreported: true,
     });
     const listens = listening(host, cluster, [starts]);

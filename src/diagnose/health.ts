@@ -87,7 +87,7 @@ export function healthProblems(host: string, found: Health): Problem[] {
   const { lives, api } = found;
   const apiDown = {
     code: "api-down",
-    what: `The API server on ${host} does not answer.`,
+    what: `The API server on ${host} ${/^(\[-\]|curl: \(22\))/.test(api ?? "") ? "is not ready" : "does not answer"}.`,
     cause: api ?? "",
     next: "kubebed up",
   };

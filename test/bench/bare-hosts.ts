@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { $ } from "zx";
 import { pauseImage } from "../../src/kubernetes/kubeadm-config.js";
 import { Bed, cli } from "../e2e/bed.js";
-import { atMost, faster, measured, medians, row, seconds, type Timing, thrice, timed } from "./measure.js";
+import { alone, atMost, faster, measured, medians, row, seconds, type Timing, thrice, timed } from "./measure.js";
 import { ansible, ansiblePlaybook, installPeers, mitogen } from "./peers.js";
 
 export const kubernetes = "1.34.3";
@@ -98,6 +98,7 @@ export async function install(): Promise<void> {
       await measured(() => kubebed("up", "--fresh", "--yes")),
     ]),
   );
+  row("The floor", `${seconds(base.seconds)}; CPU ${seconds(base.cpuSeconds)}`);
   atMost("Bare hosts to a proven cluster", first, "floor", base, 0.95, 0.75);
   atMost("`up --fresh` on three hosts", fresh, "floor", base, 0.55, 0.4);
 }
@@ -106,9 +107,10 @@ export async function unchanged(): Promise<void> {
   await onBareHosts(3, async ({ kubebed, floor: bare, withDelay }) => {
     await kubebed("up");
     const [near, far] = [await withDelay(0, 2200), await withDelay(50, 2300)];
-    const [own, ping, { seconds: direct }, { seconds: delayed }] = await medians(
+    const [own, login, ping, { seconds: direct }, { seconds: delayed }] = await medians(
       9,
       () => kubebed("up"),
+      () => kubebed("exec", "all", "-b", "true"),
       () => bare("ping"),
       near.up,
       far.up,
@@ -116,6 +118,7 @@ export async function unchanged(): Promise<void> {
     await Promise.all([near.stop(), far.stop()]);
     idleSeconds = own.seconds;
     atMost("`up` with nothing to change", own, "`floor ping`", ping, 2, 1.5);
+    alone("kubebed's start and logins", login, "`floor ping`", ping);
     row(
       "The same with 50 ms of delay",
       seconds(delayed),

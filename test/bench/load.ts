@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { $ } from "zx";
 import { dockerFiles, layeredImage, ociFiles, tarOf } from "../commands/archives.js";
 import { type Bed, cli } from "../e2e/bed.js";
-import { atMost, measured, type Timing } from "./measure.js";
+import { alone, atMost, measured, type Timing } from "./measure.js";
 
 const name = "example.test/bench:1";
 
@@ -14,7 +14,7 @@ const layer = (folder: string, megabytes: number) =>
   tarOf(Object.fromEntries(Array.from({ length: 100 }, (_, i) => [`${folder}/${i}`, randomBytes(megabytes * 1e4)])));
 
 /** `prepare` puts an image where the shell command `load` finds it. */
-async function twice(bed: Bed, from: string, prepare: (image) => Promise<unknown>, load: string): Promise<void> {
+async function twice(bed: Bed, from: string, prepare: (image) => Promise<unknown>, load: string): Promise<Timing> {
   const shared = [layer("system", 120), layer("runtime", 90), layer("libraries", 39)];
   const times: Timing[] = [];
   for (const _ of ["first", "again"]) {
@@ -29,6 +29,7 @@ async function twice(bed: Bed, from: string, prepare: (image) => Promise<unknown
     );
   }
   atMost(`\`load\` with one new layer: ${from}`, times[1], "first load", times[0], 0.25, 0.1);
+  return times[0];
 }
 
 const asTar = (bed: Bed) => async (image) => writeFileSync(join(bed.dir, "app.tar"), tarOf(dockerFiles(image, [name])));
@@ -46,7 +47,9 @@ export async function loadFromFiles(bed: Bed): Promise<void> {
   await twice(bed, "an OCI folder", asFolder, "kubebed load ./app");
 }
 
-export function loadFromEngine(bed: Bed, docker): Promise<void> {
+export async function loadFromEngine(bed: Bed, docker): Promise<void> {
   const build = (image) => asTar(bed)(image).then(() => docker`docker load -i ${join(bed.dir, "app.tar")}`);
-  return twice(bed, "Docker's image", build, `kubebed load ${name}`);
+  const first = await twice(bed, "Docker's image", build, `kubebed load ${name}`);
+  const saving = await measured(() => docker`docker save -o ${join(bed.dir, "saved.tar")} ${name}`);
+  alone("`docker save`", saving, "first load", first);
 }

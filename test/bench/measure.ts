@@ -29,6 +29,15 @@ export function atMost(job: string, own: Timing, peerName: string, peer: Timing,
   );
 }
 
+/** A part of a job that kubebed cannot do without, and so the least that the job can take. */
+export const alone = (part: string, own: Timing, peerName: string, peer: Timing): void =>
+  row(
+    `Alone: ${part}`,
+    `${seconds(own.seconds)}; CPU ${seconds(own.cpuSeconds)}`,
+    `${peerName}: ${seconds(peer.seconds)}`,
+    `${(own.seconds / peer.seconds).toFixed(2)} times as long`,
+  );
+
 export const faster = (job: string, own: number, peerName: string, peer: number, limit: number) =>
   row(
     job,

@@ -9,7 +9,7 @@ import { Bed, busybox } from "../e2e/bed.js";
 import { startEngine } from "../e2e/engine.js";
 import { besideFloor, kubernetes } from "./bare-hosts.js";
 import { loadFromEngine, loadFromFiles } from "./load.js";
-import { atMost, measured, row, seconds, type Timing, timed } from "./measure.js";
+import { alone, atMost, measured, row, seconds, type Timing, timed } from "./measure.js";
 
 async function withBed<T>(
   vars: Record<string, unknown>,
@@ -47,11 +47,23 @@ async function upAndRestore(bed: Bed): Promise<Timing[]> {
   return [built, restore];
 }
 
-async function twoNodes(vars: Record<string, unknown>, where: string): Promise<void> {
+/** Docker boots the nodes again, with no copy and no proof, until a node reaches CoreDNS through its Service. */
+async function reboot(docker): Promise<Timing> {
+  const names = (await docker`docker ps --format {{.Names}}`).lines();
+  const reached = "until timeout 0.2 bash -c ': </dev/tcp/10.96.0.10/53' 2>/dev/null; do sleep 0.2; done";
+  return measured(async () => {
+    await Promise.all(names.map((name) => docker`docker restart -t 0 ${name}`));
+    await docker`docker exec ${names[0]} timeout 120 bash -c ${reached}`;
+  });
+}
+
+async function twoNodes(vars: Record<string, unknown>, where: string, boot?: () => Promise<Timing>): Promise<void> {
   await withBed(vars, up);
-  const [base, built, restored] = await besideFloor(() => withBed(vars, upAndRestore));
+  const round = async (bed: Bed) => [...(await upAndRestore(bed)), ...(boot ? [await boot()] : [])];
+  const [base, built, restored, booted] = await besideFloor(() => withBed(vars, round));
   atMost(`Nothing to two proven nodes: ${where}`, built, "floor", base, 0.6, 0.45);
   atMost(`\`snapshot restore\`: ${where}`, restored, "floor", base, 0.4, 0.25);
+  if (booted) alone("`docker restart`, until CoreDNS is reached", booted, "floor", base);
 }
 
 export const sandbox = () => twoNodes({}, "sandbox");
@@ -62,7 +74,7 @@ export async function docker(): Promise<void> {
   const engine = await startEngine();
   const vars = { provider: "docker", machine_image: engine.image };
   await withEnvironment(engine.env, async () => {
-    await twoNodes(vars, "Docker");
+    await twoNodes(vars, "Docker", () => reboot(engine.docker));
     await withBed(vars, (bed) => up(bed).then(() => loadFromEngine(bed, engine.docker)));
   }).finally(engine.stop);
 }

@@ -273,6 +273,7 @@ describe("starting over", () => {
     await bed.onAll("rm /usr/local/sbin/systemctl");
     const named = { code: "erase-unfinished", what: expect.stringContaining("cp1, w1, w2") };
     expect((await bed.json("status")).problems).toMatchObject([named]);
+    expect((await bed.json("doctor")).problems).toContainEqual(expect.objectContaining(named));
     const refused = await bed.json("verify");
     expect(refused).toMatchObject({ code: 3, problems: [named] });
     await bed.must("exec", "all", "-b", "--", ...refused.problems[0].next.split(" -- ")[1].split(" "));

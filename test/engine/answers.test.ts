@@ -12,6 +12,13 @@ test("light steps that follow a change share the request that checks it", async 
   expect(hosts.requests.slice(1)).toEqual([["a x", "a y", "a z"]]);
 });
 
+test("so do any number that are planned to be in order", async () => {
+  const ids = [..."bcdefghijk"];
+  const hosts = lab({ a: [cheap("x"), ...ids.map((id) => cheap(id))] }, { done: ids.map((id) => `a ${id}`) });
+  await hosts.apply();
+  expect(hosts.requests.slice(1)).toEqual([["x", ...ids].map((id) => `a ${id}`)]);
+});
+
 test("a probe that is not light is asked only in its turn, and once for the steps that share it", async () => {
   const hosts = lab({ a: [cheap("x"), looking("y", "nodes"), looking("z", "nodes")] });
   await hosts.apply();

@@ -106,7 +106,8 @@ describe("in up", () => {
     ["w1", "network.bridge", ["cp1 network.listened"]],
     ["cp1", "network.bridge", ["cp1 dns.spread"]],
     ["cp1", "proof.pods", ["w1 network.bridge", "cp3 network.bridge"]],
-    ["w1", "proof.pod", ["cp1 kubeadm.addons", "cp2 node.ready", "cp3 network.routes"]],
+    ["w1", "proof.pod", ["w1 node.ready", "w1 network.routes", "cp1 proof.pods"]],
+    ["w1", "proof.traffic", ["cp1 kubeadm.addons", "cp2 node.ready", "cp3 network.routes"]],
   ])("%s starts %s only after %j", async (host, id, earlier) => {
     expect(await waitedFor({ hosts: threeControlPlanes }, host, id)).toEqual(expect.arrayContaining(earlier));
   });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { retryEarlyPods } from "../../roles/proof/early-pods.js";
+import { retryEarlyPods } from "../../roles/proof/back-offs.js";
 import { clusterOf } from "../fixtures.js";
 
 const cluster = await clusterOf({});
