@@ -1,6 +1,6 @@
 import { blocked, change, light, ok, output, outputLines, step, succeeds, wait } from "../../src/core/decide.js";
 import type { Cluster, Host, Role } from "../../src/core/host.js";
-import { lines, sh } from "../../src/core/script.js";
+import { lines, type Script, sh } from "../../src/core/script.js";
 import type { Ref, Step } from "../../src/core/step.js";
 import { scratchConfig } from "../../src/kubernetes/scratch-config.js";
 import { files } from "../../src/steps/file.js";
@@ -143,14 +143,14 @@ const hasNewPatches = (host: Host, cluster: Cluster, marker = host.facts.marker)
  * undone, so when one has changed, kubeadm writes the file anew.
  */
 export function kubeletConfig(host: Host, cluster: Cluster, after: Ref[]): Step {
-  const render = lines(scratchConfig(host, cluster), sh`dry kubelet-start >&2 && cat out/config.yaml`);
+  const render = (): Script => lines(scratchConfig(host, cluster), sh`dry kubelet-start >&2 && cat out/config.yaml`);
   return step({
     id: "kubelet.config",
     after,
     probes: {
       text: fileText(kube.kubeletConfigPath),
       applied: record<Applied>(appliedPath),
-      anew: hasNewPatches(host, cluster) ? output(render) : light(output(sh`:`)),
+      anew: hasNewPatches(host, cluster) ? output(render()) : light(output(sh`:`)),
     },
     decide({ text, applied, anew }) {
       const current = kube.kubeletConfigIn(text);
