@@ -72,8 +72,19 @@ const bridgeAddresses = light(
   ),
 );
 
+/** The kernel makes these with the addresses, and nothing makes them again. */
+const bridgeRoutes = light(
+  probe(
+    sh`[[ -e /sys/class/net/cni0 ]] && ip route show table all dev cni0`,
+    ({ stdout }): string[] => stdout.match(/^\S+\/\d+/gm) ?? [],
+  ),
+);
+
 const gatewayOf = (range: string): string => `${kube.nthAddress(range, 1)}/${kube.prefixOf(range)}`;
 const dropBridge = sh`ip link delete cni0; rm -rf /run/kubebed/leases`;
+
+const routeToBridge = (range: string): Script =>
+  sh`ip link set cni0 up; ip route replace ${range} dev cni0 proto kernel`;
 
 /** Pods that run get it too. The proof's witness has no named namespace, so the next proof starts a new one. */
 const changeMtu = (mtu: number): Script => sh`systemctl stop ${witnessUnit} 2>/dev/null || true
@@ -88,8 +99,14 @@ const bridge = (host: Host, cluster: Cluster): Step =>
     id: "network.bridge",
     after: [registered(host), { id: "network.path" }],
     behind: [{ id: "network.rules" }, ...trialEnded(cluster)],
-    probes: { saved: fileText(conflistPath), addresses: bridgeAddresses, path: recordedPath, pluginsAreOld },
-    decide({ node, saved, addresses, path = plainPath, pluginsAreOld }) {
+    probes: {
+      saved: fileText(conflistPath),
+      addresses: bridgeAddresses,
+      routed: bridgeRoutes,
+      path: recordedPath,
+      pluginsAreOld,
+    },
+    decide({ node, saved, addresses, routed, path = plainPath, pluginsAreOld }) {
       const ranges = node?.spec.podCIDRs;
       if (!ranges)
         return awaitNode(
@@ -100,13 +117,15 @@ const bridge = (host: Host, cluster: Cluster): Step =>
         );
       // A Node that registered anew gets a new range, and an earlier cluster may have left its bridge.
       const isStale = without(addresses, ranges.map(gatewayOf)).length > 0;
+      const unrouted = isStale ? [] : without(ranges, routed).filter((range) => addresses.includes(gatewayOf(range)));
       const mtu = podMtu(cluster, path);
       const hasOtherMtu = saved !== undefined && Number(/"mtu": (\d+)/.exec(saved)?.[1] ?? 1500) !== mtu;
       const version = pluginsAreOld || saved?.includes('"cniVersion": "0.4.0"') ? "0.4.0" : "1.0.0";
       const summary = `give pods addresses from ${ranges.join(" and ")}${hasOtherMtu ? ` and an MTU of ${mtu}` : ""}`;
       return settle(isStale ? `${summary}, and replace the pods of the old range` : summary, {
         files: [{ path: conflistPath, before: saved, after: conflist(ranges, mtu, version) }],
-        apply: [isStale && replacePods(dropBridge), hasOtherMtu && changeMtu(mtu)],
+        apply: [isStale && replacePods(dropBridge), hasOtherMtu && changeMtu(mtu), ...unrouted.map(routeToBridge)],
+        diff: unrouted.map((range) => `+ route ${range} dev cni0`),
       });
     },
   });

@@ -170,7 +170,7 @@ export async function readImageArchive(path: string, label: string): Promise<Ima
       code: "bad-archive",
       what: `Cannot read ${label} as an image archive.`,
       cause: malformed ? `its manifest is malformed (${message}).` : `${message}.`,
-      next: "Take it straight from Docker or Podman, by its name: kubebed load NAME:TAG",
+      next: "Take it straight from Docker or Podman, by a name and not an id: kubebed load NAME:TAG",
     });
   }
 }

@@ -3,7 +3,7 @@ import { diagnose } from "../doctor/index.js";
 import { Reader } from "../engine/reader.js";
 import { runCommand } from "../run/command.js";
 import { isToBeErased } from "../run/erase-order.js";
-import { condemned, faultProblem, healFirst, killedIn, readStanding, unfinished } from "../run/faults.js";
+import { condemned, faultProblem, finishErase, firstDo, killedIn, readStanding, unfinished } from "../run/faults.js";
 import { clusterHealth } from "../run/health.js";
 import type { Options } from "../run/options.js";
 import { withSession } from "../run/session.js";
@@ -22,10 +22,14 @@ export function doctor(options: Options): Promise<DoctorOutcome> {
       const faults = [...killedIn(machines), ...((await standing)?.faults ?? [])];
       const [condemns, restoring] = [await erasing, (await standing)?.restoring];
       const toErase = connections.filter((_, i) => condemns[i]).map(({ spec }) => spec.name);
-      if (toErase.length > 0) project.warn(condemned(toErase));
+      if (toErase.length > 0) {
+        project.warn(condemned(toErase));
+        outcome = { ...outcome, problems: firstDo(finishErase, outcome.problems), next: finishErase };
+      }
       if (restoring) project.warn(unfinished(restoring));
       faults.map(faultProblem).forEach(project.warn);
-      if (faults.length > 0) outcome = { ...outcome, problems: healFirst(outcome.problems), next: "kubebed heal" };
+      if (faults.length > 0)
+        outcome = { ...outcome, problems: firstDo("kubebed heal", outcome.problems), next: "kubebed heal" };
       if (session.problems.length === 0) return outcome;
       const summary = `Examined ${session.connections.length} of ${project.selected.length} hosts.`;
       const problems = [...outcome.problems, ...session.problems];

@@ -13,6 +13,7 @@ import { selectHosts } from "../run/project.js";
 export type ExecOutcome = Outcome<HostReport & Partial<Result>>;
 
 const defaultSeconds = 600;
+const mostBytes = 64 * 2 ** 20;
 
 /** One word is a shell command line; several are a program and its arguments, kept as typed. */
 export function commandLine(words: string[]): string {
@@ -55,7 +56,7 @@ cd ~ 2>/dev/null; exec bash -c -- ${commandLine(options.command)}`;
       run: ({ connection: { spec, shell }, extra, step }) =>
         step("exec", async () => {
           const start = performance.now();
-          const [result] = (await shell.request([script], seconds)) as [Result];
+          const [result] = (await shell.request([script], seconds, { mostBytes })) as [Result];
           Object.assign(
             extra,
             result,

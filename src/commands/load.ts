@@ -51,7 +51,7 @@ async function readAll(project: Project, sources: string[], scratch: string): Pr
   const archives = new Map<string, ImageArchive>();
   for (const source of sources) {
     const read =
-      source === "-" ? archiveFromInput(join(scratch, "stdin.tar")) : archiveFor(project, source, project.cwd);
+      source === "-" ? archiveFromInput(project, join(scratch, "stdin.tar")) : archiveFor(project, source, project.cwd);
     archives.set(source, await read);
   }
   return archives;
@@ -60,7 +60,7 @@ async function readAll(project: Project, sources: string[], scratch: string): Pr
 export function load(options: Options & { images: string[] }): Promise<Outcome & { images?: string[] }> {
   return runCommand({ name: "load", loose: true }, options, async (project) => {
     const sources = unique(options.images);
-    const scratch = await mkdtemp(join(tmpdir(), "kubebed-load-"));
+    const scratch = sources.includes("-") ? await mkdtemp(join(tmpdir(), "kubebed-load-")) : "";
     try {
       const reading = readAll(project, sources, scratch);
       // A wrong name is refused at once, but an engine takes seconds to save an image. The logins do not wait for that.
@@ -92,7 +92,7 @@ export function load(options: Options & { images: string[] }): Promise<Outcome &
       const summary = `${listed(images)}: on ${counted(project.selected.length, "node")}${already}.`;
       return { ...outcome, images, summary };
     } finally {
-      await rm(scratch, { recursive: true, force: true });
+      if (scratch) await rm(scratch, { recursive: true, force: true });
     }
   });
 }

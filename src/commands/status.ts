@@ -1,3 +1,4 @@
+import { proven } from "../../roles/proof/records.js";
 import type { Fault } from "../cluster/standing.js";
 import { unique } from "../core/data.js";
 import type { HostReport, Outcome } from "../core/events.js";
@@ -13,7 +14,7 @@ import { apiFunctions } from "../kubernetes/api.js";
 import { internalIps, type KubeNode, nodeNamed, readiness } from "../kubernetes/objects.js";
 import { runCommand } from "../run/command.js";
 import { isToBeErased } from "../run/erase-order.js";
-import { condemned, killedIn, readStanding, unfinished } from "../run/faults.js";
+import { condemned, finishErase, killedIn, readStanding, unfinished } from "../run/faults.js";
 import { clusterHealth } from "../run/health.js";
 import type { Options } from "../run/options.js";
 import { type Connection, withSession } from "../run/session.js";
@@ -42,10 +43,11 @@ async function inspect(connection: Connection) {
   const { spec, shell } = connection;
   const scripts = [liveDrivers.script, sh`kubelet --version; containerd --version`];
   const reader = new Reader(new Map([[spec.name, shell]]));
-  const [results, standing, erasing] = await Promise.all([
+  const [results, standing, erasing, { run }] = await Promise.all([
     shell.request(spec.controlPlane ? [...scripts, nodesScript] : scripts),
     readStanding(reader, [connection]),
     isToBeErased(reader, spec.name),
+    reader.read(spec.name, { run: proven }),
   ]);
   const [drivers, installed, nodes] = results as [Result, Result, Result?];
   const { kubelet, runtime, pods } = liveDrivers.parse(drivers);
@@ -54,7 +56,15 @@ async function inspect(connection: Connection) {
     kubelet: /^Kubernetes v(\S+)/m.exec(installed.stdout)?.[1],
     runtime: containerd && `containerd ${containerd}`,
   };
-  return { name: spec.name, driver: { kubelet, runtime, pods }, versions, nodes, erasing, ...standing };
+  return {
+    name: spec.name,
+    driver: { kubelet, runtime, pods },
+    versions,
+    nodes,
+    erasing,
+    proven: run !== "",
+    ...standing,
+  };
 }
 
 function fromNode(node: KubeNode): Pick<HostStatus, "node" | "versions"> {
@@ -77,6 +87,8 @@ function verdict(
   hosts: HostStatus[],
   api: StatusOutcome["api"],
   ailments: Problem[],
+  /** A run changed a host, and did not get as far as its proof. */
+  unproven: boolean,
 ): Pick<Outcome, "summary" | "next"> {
   const inState = (state: HostStatus["machine"]) => hosts.filter(({ machine }) => machine === state).length;
   const ready = hosts.filter(({ node, machine }) => node?.ready && machine !== "stopped").length;
@@ -98,6 +110,7 @@ function verdict(
   if (ailments[0])
     return { summary: `${summary} ${unique(ailments.map(({ what }) => what)).join(" ")}`, next: "kubebed doctor" };
   if (hosts.some(({ node, machine }) => !node || machine !== "running")) return { summary, next: "kubebed up" };
+  if (ready < hosts.length && unproven) return { summary, next: "kubebed up" };
   return { summary, next: ready < hosts.length ? "kubebed doctor" : 'export KUBECONFIG="$(kubebed kubeconfig)"' };
 }
 
@@ -161,8 +174,13 @@ export function status(options: Options): Promise<StatusOutcome> {
       faults.length > 0
         ? { summary: `${counted(faults.length, "fault")} in force.`, next: "kubebed heal" }
         : erasing.length > 0
-          ? { summary: "An erase was cut off.", next: "To finish it, and build a new cluster: kubebed up" }
-          : verdict(Object.values(hosts), api, ailments);
+          ? { summary: "An erase was cut off.", next: finishErase }
+          : verdict(
+              Object.values(hosts),
+              api,
+              ailments,
+              [...found.values()].some((answer) => !answer.proven),
+            );
     const ok = errors.length === 0;
     const ending = ok ? { next } : { failure: "unreachable" as const };
     return { ok, changed: 0, hosts, problems: errors, api, faults, summary, ...ending };

@@ -33,7 +33,7 @@ export function interrupted(): KubebedError {
   return new KubebedError("interrupted", {
     code: "interrupted",
     what: "The run was interrupted.",
-    cause: "it received a signal. A script that had started on a host runs to its end, and the next run waits for it.",
-    next: "Run the same command again; it goes on from here.",
+    cause: "it received a signal. A change that had begun on a host runs to its end, and the next run waits for it.",
+    next: "Run the same command again.",
   });
 }

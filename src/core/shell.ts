@@ -28,6 +28,13 @@ export interface Result {
   stderr: string;
 }
 
+export interface Streams {
+  /** False drops it, which spares the host two processes. */
+  stderr?: boolean;
+  /** The request fails when a stream reaches this size. */
+  mostBytes?: number;
+}
+
 export interface JobOptions {
   timeoutSeconds: number;
   /** Called with each line of stdout and stderr as it appears. */
@@ -48,11 +55,8 @@ export type LeaseState = { held: true } | { held: false; holder: string; orphan:
  * A script's text never reaches a command line.
  */
 export interface Shell {
-  /**
-   * Runs short read-only scripts in one round trip, without `set -e`. It writes nothing to the host.
-   * Without `stderr` it costs the host two processes less.
-   */
-  request(scripts: readonly Script[], timeoutSeconds?: number, streams?: { stderr?: boolean }): Promise<Result[]>;
+  /** Runs short read-only scripts in one round trip, without `set -e`. It writes nothing to the host. */
+  request(scripts: readonly Script[], timeoutSeconds?: number, streams?: Streams): Promise<Result[]>;
   /**
    * Runs a script in the background under `set -euo pipefail`. It outlives a lost connection, and holds off the next
    * run's lock until it ends. `stdout` has both streams, in order.

@@ -38,8 +38,9 @@ export const shaky = ({ now, components }: Lives): Component[] => components.fil
 const deathsInARow = ({ deaths, backOff }: Component): number =>
   backOff ? 2 + Math.log2(backOff / 10) : deaths.length - 1 - deaths.findLastIndex((life) => !isShort(life));
 
-/** Those that are in a loop, as far as one look can tell. */
-export const looping = (lives: Lives): Component[] => shaky(lives).filter((one) => deathsInARow(one) >= 2);
+/** Those that are in a loop, as far as one look can tell. The kubelet counts a boot as a death, so one kill proves none. */
+export const looping = (lives: Lives): Component[] =>
+  shaky(lives).filter((one) => deathsInARow(one) >= (one.killed ? 3 : 2));
 
 /** Which of the things that others need did not answer. */
 export type Lacking = "containerd" | "etcd" | "api";

@@ -26,6 +26,8 @@ export interface Component {
   deaths: Life[];
   /** The seconds for which the kubelet holds a dead container back. They double with each death in a row. */
   backOff?: number;
+  /** Its last death was by SIGKILL. */
+  killed?: boolean;
   lastError: string;
   /** Where all of its log is. */
   log: string;
@@ -137,7 +139,12 @@ function readContainers(records: Records): Component[] {
     const died = words !== undefined && (ExitCode !== 0 || backOff !== undefined);
     const earlier = byFolder.get(folder) ?? { deaths: [], lastError: "", log };
     const last = died
-      ? { deaths: [life], lastError: words || `it ended with code ${ExitCode}, and logged nothing`, log }
+      ? {
+          deaths: [life],
+          killed: ExitCode === 137,
+          lastError: words || `it ended with code ${ExitCode}, and logged nothing`,
+          log,
+        }
       : earlier;
     byFolder.set(folder, {
       ...last,

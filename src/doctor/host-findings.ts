@@ -72,14 +72,14 @@ function cgroupV1({ cgroupVersion, kubelet }: Node): Problem | undefined {
   if (cgroupVersion !== 1) return undefined;
   const setting = kubelet?.field("failCgroupV1");
   const isRefused = setting ? setting.value === "true" : atLeast(kubelet?.version ?? "0", "1.35");
-  const reboot = "Boot the host with systemd.unified_cgroup_hierarchy=1";
+  const reboot = "Boot the host, or the machine that runs it as a container, with systemd.unified_cgroup_hierarchy=1";
   if (!isRefused) {
     return {
       code: "cgroup-v1",
       severity: "warning",
       what: "The host uses cgroup v1.",
       cause: "that works up to Kubernetes 1.34; from 1.35 the kubelet starts only with `failCgroupV1: false`.",
-      next: `${reboot}, or use a newer image.`,
+      next: `${reboot}, or give it a newer system.`,
     };
   }
   return {

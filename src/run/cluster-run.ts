@@ -17,7 +17,7 @@ import type { Context } from "../engine/context.js";
 import { makePlan, showPlan } from "../engine/plan.js";
 import { Reader } from "../engine/reader.js";
 import { clearWay, type Stance, unhindered } from "./clear-way.js";
-import { faultProblem, healFirst, killedIn, readStanding } from "./faults.js";
+import { faultProblem, firstDo, killedIn, readStanding } from "./faults.js";
 import { nameUnreadByRoles, recordingNewCluster } from "./heed.js";
 import { awaitMachines } from "./job.js";
 import { holderName, takeTurn } from "./lease.js";
@@ -137,7 +137,8 @@ export async function withCluster(
     const run = runOf(cleared ? await look(setup.erase ?? []) : surveyed);
     const own = await (setup.command === "up" ? recordingNewCluster(project, run, use) : use(run));
     const outcome = cleared ? combined(cleared, own) : own;
-    if (setup.command === "verify" && standing.faults.length > 0) outcome.problems = healFirst(outcome.problems);
+    if (setup.command === "verify" && standing.faults.length > 0)
+      outcome.problems = firstDo("kubebed heal", outcome.problems);
     nameUnreadByRoles(project, setup.command);
     if (outcome.failure !== "failed" || !setup.log) return outcome;
     const logs = setup.log.path.replace(/\.log$/, "");

@@ -54,9 +54,9 @@ export function refuseFaults(project: Project, faults: Fault[]): void {
   faults.map(faultProblem).forEach(project.warn);
 }
 
-/** What is found while a fault is in force may be its work. */
-export const healFirst = (problems: Problem[]): Problem[] =>
-  problems.map((one) => (one.severity === "warning" ? one : { ...one, next: "kubebed heal" }));
+/** What is found while a fault is in force, or an erase half done, may be its work. */
+export const firstDo = (next: string, problems: Problem[]): Problem[] =>
+  problems.map((one) => (one.severity === "warning" ? one : { ...one, next }));
 
 export function noteHealing({ emit }: Project, faults: Fault[]): void {
   for (const { summary } of faults) emit({ type: "note", text: `Healing a fault: ${summary}.` });
@@ -68,6 +68,8 @@ export const unfinished = ({ name }: RestoreOrder): Problem => ({
   cause: "that restore was cut off. A run that reaches every host finishes it.",
   next: "kubebed up",
 });
+
+export const finishErase = "To finish the erase, and build a new cluster: kubebed up";
 
 export const condemned = (hosts: string[]): Problem => ({
   code: "erase-unfinished",

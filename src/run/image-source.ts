@@ -56,7 +56,7 @@ async function saveFrom(project: Project, engine: string, name: string): Promise
   );
 }
 
-async function save(project: Project, image: string): Promise<string> {
+async function save(project: Project, image: string, isFolder: boolean): Promise<string> {
   // Without a tag, `docker save` takes every tag of the repository.
   const name = /[:@][^/]*$|^[0-9a-f]{12,64}$/.test(image) ? image : `${image}:latest`;
   const refusals: string[] = [];
@@ -69,10 +69,10 @@ async function save(project: Project, image: string): Promise<string> {
   throw new KubebedError("input", {
     code: "no-image",
     what: `Cannot find the image ${image}.`,
-    cause: `there is no such file; ${refusals.join("; ")}.`,
+    cause: `${isFolder ? "the folder of that name is no OCI layout" : "there is no such file"}; ${refusals.join("; ")}.`,
     next: /^(docker-image|image-archive)$/.test(image)
       ? `Leave out ${image}: load takes images and archives alike.`
-      : "Build or pull the image first, or name an archive.",
+      : "Check its name and tag, build or pull it first, or name an archive.",
   });
 }
 
@@ -82,17 +82,24 @@ export async function archiveFor(project: Project, source: string, base: string)
   const found = await stat(path).catch(() => undefined);
   if (found?.isFile() || existsSync(join(path, "oci-layout"))) return readImageArchive(path, source);
   // A folder often has the name of the image that is built from it.
-  if (!looksLikePath.test(source)) return readImageArchive(await save(project, source), source);
+  if (!looksLikePath.test(source)) return readImageArchive(await save(project, source, found !== undefined), source);
   throw new KubebedError("input", {
     code: "no-image",
     what: `Cannot read the archive ${source}.`,
     cause: found ? `${path} is neither a regular file nor an OCI folder.` : `${path} does not exist.`,
-    next: "Name an archive, or an image of Docker or Podman: kubebed load NAME:TAG",
+    next: "Name an archive, - for a pipe, or an image of Docker or Podman: kubebed load NAME:TAG",
   });
 }
 
 /** Standard input is kept in `file`, since every node needs it. */
-export async function archiveFromInput(file: string): Promise<ImageArchive> {
-  if (!process.stdin.isTTY) await pipeline(process.stdin, createWriteStream(file, { highWaterMark: 1 << 20 }));
-  return readImageArchive(file, "standard input");
+export async function archiveFromInput({ signal }: Project, file: string): Promise<ImageArchive> {
+  const { stdin } = process;
+  if (!stdin.isTTY) await pipeline(stdin, createWriteStream(file, { highWaterMark: 1 << 20 }), { signal });
+  if (!stdin.isTTY && (await stat(file)).size > 0) return readImageArchive(file, "standard input");
+  throw new KubebedError("input", {
+    code: "no-image",
+    what: "Cannot read an archive from standard input.",
+    cause: stdin.isTTY ? "it is a terminal." : "it is empty.",
+    next: "Pipe one in: docker save NAME:TAG | kubebed load -",
+  });
 }

@@ -34,13 +34,13 @@ export function knownHostsFile(project: Project): string {
   return join(project.stateDir, "known_hosts");
 }
 
-export function stopped({ name, state }: Machine): Problem {
+export function stopped({ name, state, held }: Machine): Problem {
   return {
     code: "machine-down",
     host: name,
     what: `Cannot connect to ${name}.`,
     cause: state === "absent" ? "the machine has not been created." : `the machine is ${state}.`,
-    next: state === "absent" ? "kubebed up" : "kubebed resume",
+    next: state === "absent" ? "kubebed up" : held ? "kubebed heal" : "kubebed resume",
   };
 }
 

@@ -77,20 +77,25 @@ _kb_guard() {
 
 /**
  * A request's body is its scripts' sizes, a colon and the scripts. Each costs one fork. All share a pipe for each stream,
- * with a line after each that the client splits on. The verb `ask` drops stderr.
+ * with a line after each that the client splits on. The verb `ask` drops stderr. The argument is each script's time, a colon,
+ * and the most bytes that a stream may carry.
  */
 const requests = sh`
+_kb_collect() {
+  if [[ $_kb_most ]]; then _kb_send "$1" "$(head -c "$_kb_most" | base64 -w0)"; else _kb_send "$1" "$(base64 -w0)"; fi
+}
+
 _kb_request() {
-  local _kb_sizes=\${_kb_body%%:*} _kb_at _kb_pid _kb_code
+  local _kb_sizes=\${_kb_body%%:*} _kb_at _kb_pid _kb_code _kb_most=\${_kb_arg#*:}
   _kb_at=$((\${#_kb_sizes} + 1))
-  exec 6> >(_kb_send stdout "$(base64 -w0)")
-  if [[ $_kb_verb == ask ]]; then exec 7>/dev/null; else exec 7> >(exec 6>&-; _kb_send stderr "$(base64 -w0)"); fi
+  exec 6> >(_kb_collect stdout)
+  if [[ $_kb_verb == ask ]]; then exec 7>/dev/null; else exec 7> >(exec 6>&-; _kb_collect stderr); fi
   exec 3>&- 4>&-
   set -m
   for _kb_size in $_kb_sizes; do
     (_kb_enter; eval "\${_kb_body:_kb_at:_kb_size}") >&6 2>&7 6>&- 7>&- &
     _kb_pid=$! _kb_at=$((_kb_at + _kb_size))
-    _kb_limit "$_kb_id" "$_kb_pid" "$_kb_arg"
+    _kb_limit "$_kb_id" "$_kb_pid" "\${_kb_arg%:*}"
     wait "$_kb_pid"
     _kb_code=$?
     ((_kb_code != 137)) || { _kb_clock; ((_kb_now < _kb_due)) || _kb_code=124; }

@@ -3,7 +3,7 @@ import { StringDecoder } from "node:string_decoder";
 import { hostPort } from "../core/net.js";
 import { KubebedError } from "../core/problem.js";
 import type { Script } from "../core/script.js";
-import type { JobOptions, LeaseState, Result, Shell } from "../core/shell.js";
+import type { JobOptions, LeaseState, Result, Shell, Streams } from "../core/shell.js";
 import { type Forward, isForbidden, within } from "./dial.js";
 import { driver, type LoginEnvironment } from "./driver.js";
 import { type Frame, frameReader, splitResults } from "./frames.js";
@@ -70,6 +70,15 @@ function cannotDial(host: string, address: string, error: Error): KubebedError {
   });
 }
 
+const tooMuch = (host: string, stream: string, bytes: number): KubebedError =>
+  new KubebedError("failed", {
+    code: "too-much-output",
+    host,
+    what: `The command was ended on ${host}.`,
+    cause: `it printed over ${bytes / 2 ** 20} MB on ${stream}, and its output is held in memory until it ends.`,
+    next: `Send the output to a file there, or stream it: kubebed ssh ${host} -- COMMAND`,
+  });
+
 /** The client's side of the driver. */
 export class RemoteShell implements Shell {
   readonly reached: Shell["reached"];
@@ -94,16 +103,26 @@ export class RemoteShell implements Shell {
     this.#heartbeat = setInterval(() => channel.write("  \n"), (silenceSeconds * 1000) / 10).unref();
   }
 
-  async request(scripts: readonly Script[], timeoutSeconds = 30, { stderr = true } = {}): Promise<Result[]> {
+  async request(
+    scripts: readonly Script[],
+    timeoutSeconds = 30,
+    { stderr = true, mostBytes }: Streams = {},
+  ): Promise<Result[]> {
     if (scripts.length === 0) return [];
     const streams = new Map<string, Buffer>(stderr ? [] : [["stderr", Buffer.alloc(0)]]);
     const texts = scripts.map(textOf);
     const body = `${texts.map((text) => Buffer.byteLength(text)).join(" ")}:${texts.join("")}`;
     const answer = this.#call("request", timeoutSeconds * scripts.length, ({ kind, body }) => {
       const [output, errors] = [streams.set(kind, body).get("stdout"), streams.get("stderr")];
+      if (mostBytes && (body.length * 3) / 4 >= mostBytes) throw tooMuch(this.#line.name, kind, mostBytes);
       return output && errors && splitResults(this.#line.mark, output, errors);
     });
-    this.#send(stderr ? "request" : "ask", answer.id, String(Math.ceil(Number(seconds(timeoutSeconds)) * 100)), body);
+    this.#send(
+      stderr ? "request" : "ask",
+      answer.id,
+      `${Math.ceil(Number(seconds(timeoutSeconds)) * 100)}:${mostBytes ?? ""}`,
+      body,
+    );
     const results = await answer.value;
     if (results.length === scripts.length) return results;
     throw this.#failure("request", "the shell that ran the scripts was killed, perhaps for lack of memory");

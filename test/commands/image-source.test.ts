@@ -35,6 +35,7 @@ test.each([
 
 test.each([
   ["app:2", "docker: No such image: app:2; podman: it is not installed"],
+  ["app", "the folder of that name is no OCI layout"],
   ["missing.tar", "does not exist"],
   ["./app", "is neither a regular file nor an OCI folder"],
 ])("%s is not found", async (source, cause) => {

@@ -157,12 +157,14 @@ describe("plain up", () => {
   test("repairs only what is wrong, as planned", async () => {
     await Promise.all([
       bed.on("w1", "systemctl stop kubelet; truncate -s 5M /usr/local/bin/kubectl; ip route flush proto 211"),
+      bed.on("cp1", "ip route flush dev cni0"),
       bed.on(
         "w2",
         "echo net.ipv4.ip_forward=0 >>/etc/sysctl.conf; iptables -t nat -F POSTROUTING; iptables -t nat -A POSTROUTING -j KUBE-POSTROUTING",
       ),
     ]);
     expect(repairs(await upAsPlanned())).toEqual([
+      "cp1 network.bridge",
       "w1 download.kubectl",
       "w1 kubelet.service",
       "w1 network.routes",

@@ -175,6 +175,15 @@ describe.skipIf(noSshd)("a shell on a real sshd, with one session and a read-onl
     ]);
   });
 
+  test.each(["stdout", "stderr"])("a script that prints without end on %s is ended at the limit", async (stream) => {
+    const endless = stream === "stdout" ? sh`yes 607` : sh`yes 607 >&2`;
+    await expect(shell.request([endless], 600, { mostBytes: 1 << 20 })).rejects.toMatchObject({
+      problems: [{ code: "too-much-output", cause: expect.stringContaining(`1 MB on ${stream}`) }],
+    });
+    await eventually(async () => expect(await running("yes\x00607")).toBe(false));
+    expect(await shell.request([sh`echo few`], 600, { mostBytes: 1 << 20 })).toMatchObject([{ stdout: "few\n" }]);
+  });
+
   test("uploads arrive whole and private, and go with the shell", async () => {
     const other = await another();
     const parts = [randomBytes(3_000_001), randomBytes(5), randomBytes(4_000_000)];
