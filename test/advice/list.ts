@@ -76,6 +76,8 @@ const clock = "Sandbox hosts have the clock of the machine that runs the tests."
 /** Each with the reason. Advice that holds no command, such as an edit of the inventory, leaves nothing to paste. */
 export const notFollowed = {
   "kubebed load NAME:TAG": "The image is the user's to name, and needs Docker or Podman.",
+  "docker save NAME:TAG | kubebed load -": "The image is the user's to name, and needs Docker.",
+  "kubebed ssh X -- COMMAND": "The command is the user's own.",
   "kubebed mirror": "It is printed only where the system is not Linux.",
   "sudo firewall-cmd --permanent --zone=trusted X && sudo firewall-cmd --reload": "It needs a VM with firewalld.",
   "sudo timedatectl set-ntp true": clock,
