@@ -23,12 +23,13 @@ export function exitProblem({ name, pod, lastError, log }: Component): Problem {
 }
 
 /** It is held back, or it died young and has not yet outlived that. */
-function isShaky({ state, startedAt, deaths, backOff, pod }: Component, now: number): boolean {
+function isShaky({ state, startedAt, deaths, backOff, pod, log }: Component, now: number): boolean {
   const last = deaths.at(-1);
   if (backOff !== undefined) return true;
   if (!last || !isShort(last)) return false;
-  // A container that stays down and is not held back belongs to a pod that has ended.
-  if (state === "down") return !pod || now - last.endedAt < 3;
+  // A container that stays down and is not held back belongs to a pod that has ended. One that was started again before
+  // will be again, and a busy kubelet is late to say so.
+  if (state === "down") return !pod || now - last.endedAt < (log.endsWith("/0.log") ? 3 : 15);
   return now - startedAt < lengthOf(last) * 1.5 + 3;
 }
 

@@ -20,7 +20,7 @@ if ${vanishes} && [[ ! -e /run/sizes ]]; then ctr -n k8s.io content rm ${image.d
 cat >/run/sent; stat -c %s /run/sent >>/run/sizes; exec ctr "$@" </run/sent`;
     await bed.on("w1", `rm -f /run/sizes; install -m 755 <(echo ${quote(script)}) ${shim}`);
     await bed.must(...words, "--limit", "w1").finally(() => bed.on("w1", `rm ${shim}`));
-    const look = `cd $(mktemp -d); ctr -n k8s.io images export - docker.io/library/layers:1 | tar -x
+    const look = `cd $(mktemp -d); ctr -n k8s.io images export --local image.tar docker.io/library/layers:1; tar -xf image.tar
       for blob in blobs/sha256/*; do tar -xf $blob 2>/dev/null || true; done; cat /run/sizes base.txt top.txt`;
     const said = (await bed.on("w1", look)).split("\n");
     return { texts: said.pop(), withBase: said.map((size) => Number(size) > base.length) };
