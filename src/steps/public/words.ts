@@ -61,7 +61,7 @@ function stepping<Found>(definition: Step<Found>): Step {
 }
 
 export const step = checked("step", stepping, { definition: shapes.step });
-export const blocked = checked("blocked", core.blocked, { problem });
+export const blocked = checked("blocked", core.blocked, { problem, inquiry: optional(object) });
 export const warned = checked("warned", core.warned, { problem });
 export const change = checked("change", core.change, {
   summary: word,
