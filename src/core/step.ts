@@ -11,8 +11,6 @@ export interface Probe<T> {
   host?: string;
   /** The script neither exits nor changes its shell, so it can share one with others and spare a fork. */
   light?: boolean;
-  /** `parse` gets the script's `stderr`. A user's role need not say so. */
-  stderr?: boolean;
 }
 
 export type Probes<Found> = { [K in keyof Found]: Probe<Found[K]> };

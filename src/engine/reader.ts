@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { KubebedError, type Problem } from "../core/problem.js";
 import { lines, sh } from "../core/script.js";
-import type { Result, Shell } from "../core/shell.js";
+import type { Result, Shell, Streams } from "../core/shell.js";
 import type { Inquiry, Probe, Probes } from "../core/step.js";
 
 const probeSeconds = 120;
@@ -18,15 +18,12 @@ interface Batch {
 }
 
 /** One request. Most probes only read a file, and a fork costs more than that, so the light ones share a script. */
-async function ask(shell: Shell, probes: Probe<unknown>[]): Promise<Result[]> {
+async function ask(shell: Shell, probes: Probe<unknown>[], streams: Streams): Promise<Result[]> {
   const mark = randomUUID();
   const ended = sh`_kb_ended() { printf '%s%d%s' ${mark} $? ${mark}; }`;
   const shared = probes.filter(({ light }) => light).map(({ script }) => lines(sh`{ ${script}`, sh`}; _kb_ended`));
   const own = probes.filter(({ light }) => !light).map(({ script }) => script);
-  const stderr = probes.some((probe) => probe.stderr);
-  const results = await shell.request(shared.length > 0 ? [...own, lines(ended, shared)] : own, probeSeconds, {
-    stderr,
-  });
+  const results = await shell.request(shared.length > 0 ? [...own, lines(ended, shared)] : own, probeSeconds, streams);
   const parts = results[own.length]?.stdout.split(mark) ?? [];
   let [nextOwn, nextPart] = [0, 0];
   return probes.map(({ light }) => {
@@ -46,7 +43,11 @@ export class Reader {
   /** Thirty hosts share one answer about the Nodes, so it is parsed once. */
   private readonly parsed = new WeakMap<Result, Map<unknown, unknown>>();
 
-  constructor(private readonly shells: ReadonlyMap<string, Shell>) {}
+  /** None of kubebed's own probes reads stderr. */
+  constructor(
+    private readonly shells: ReadonlyMap<string, Shell>,
+    private readonly streams: Streams = { stderr: false },
+  ) {}
 
   shell(host: string): Shell {
     const shell = this.shells.get(host);
@@ -116,7 +117,7 @@ export class Reader {
     const results = new Promise(setImmediate).then(() => {
       this.batches.delete(host);
       this.round = Math.max(this.round, round + 1);
-      return ask(shell, probes);
+      return ask(shell, probes, this.streams);
     });
     const batch = { probes, positions: new Map<string, number>(), results, round };
     this.batches.set(host, batch);

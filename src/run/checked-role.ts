@@ -97,7 +97,7 @@ export function checkedRole(path: string, role: Role, dress: Dress): Role {
       const origin = calls.get(step.decide)?.origin;
       const probes = Object.entries<Probe<unknown>>(step.probes).map(([name, probe]): [string, Probe<unknown>] => [
         name,
-        { ...probe, stderr: !probe.light, parse: (result) => guarded(() => probe.parse(result), origin) },
+        { ...probe, parse: (result) => guarded(() => probe.parse(result), origin) },
       ]);
       const decide = (found: unknown): Decision => {
         const decision = step.decide(found);

@@ -100,7 +100,8 @@ export async function withCluster(
     if (fatal.length > 0) throw new KubebedError("unreachable", fatal);
     for (const problem of problems) project.warn({ ...problem, what: `${problem.what} The run goes on without it.` });
 
-    const reader = new Reader(new Map(connections.map((one) => [one.spec.name, one.shell])));
+    const hasUserRoles = setup.command === "role" || spec.hosts.some(({ extraRoles }) => extraRoles.length > 0);
+    const reader = new Reader(new Map(connections.map((one) => [one.spec.name, one.shell])), { stderr: hasUserRoles });
     const context: Context = {
       reader,
       emit,

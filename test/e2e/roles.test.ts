@@ -88,3 +88,24 @@ test.runIf(full)("a reload that HAProxy turns down fails the run, and the next o
   await bed.must(...role());
   expect(await seen(8081)).toEqual([pid, "4", "200"]);
 });
+
+test("a role's probes get their stderr, also in an inquiry", async () => {
+  writeFileSync(
+    join(bed.dir, "stderr.ts"),
+    `import { blocked, probe, sh, step } from "kubebed";
+const said = (word: string) => probe(sh\`echo \${word} >&2\`, ({ stderr }) => stderr.trim());
+export default () => [
+  step({
+    id: "stderr",
+    probes: { own: said("step") },
+    decide: ({ own }) =>
+      blocked(
+        { code: "heard", what: own, cause: "", next: "" },
+        { probes: { later: said("inquiry") }, explain: ({ later }, failure) => ({ ...failure, cause: later }) },
+      ),
+  }),
+];`,
+  );
+  const { problems } = await bed.json("role", "stderr.ts");
+  expect(problems[0]).toMatchObject({ code: "heard", what: "step", cause: "inquiry" });
+});
