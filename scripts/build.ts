@@ -7,8 +7,7 @@ import { generate, schemaJson } from "./generate.js";
 
 await generate();
 await rm("dist", { recursive: true, force: true });
-/** What a run with nothing to change loads. As hundreds of small files, they would take a quarter of its time.
- * listr2 is among them because it is no CommonJS. */
+/** What a run with nothing to change loads. As hundreds of small files, they would take a quarter of its time. */
 const bundled = [
   "yaml",
   "diff",
@@ -23,6 +22,7 @@ const bundled = [
   "ajv",
   "node-ssh",
   "ssh2",
+  // It has no CommonJS build.
   "listr2",
 ];
 

@@ -176,12 +176,11 @@ export function proof(cluster: Cluster, earlier: Ref[], { forced = false, podsAf
   const names = new Set(hosts.map(({ name }) => name));
   const onLead = (id: string): Ref => ({ id, host: cluster.lead.name });
   const onAll = (id: string): Ref[] => hosts.map(({ name }) => ({ id, host: name }));
+  // The traffic waits for every host's pod, and so for all of `earlier`.
+  const shareOf = (host: Host): Ref[] =>
+    earlier.filter((ref) => ref.host === host.name || (isLead(host, cluster) && !names.has(ref.host ?? "")));
   const stepsOf = (host: Host): Step[] => {
-    // The traffic waits for this step of every host, and so for all of `earlier`.
-    const own = earlier.filter(
-      (ref) => ref.host === host.name || (isLead(host, cluster) && !names.has(ref.host ?? "")),
-    );
-    const starts = podsRun(host, cluster, "proof.pod", [onLead(podsId), ...(podsAfter ? own : [])], {
+    const starts = podsRun(host, cluster, "proof.pod", [onLead(podsId), ...(podsAfter ? shareOf(host) : [])], {
       unreported: true,
     });
     const listens = listening(host, cluster, [starts]);

@@ -3,6 +3,9 @@ import type { Outcome } from "../core/events.js";
 import type { Options } from "../run/options.js";
 import type { CommonFlags } from "./flags.js";
 
+/** Those before `--`. The rest is a command to run. */
+export const ownWords = (argv: string[]): string[] => (argv.includes("--") ? argv.slice(0, argv.indexOf("--")) : argv);
+
 /** What a command hands back: its document, and how a person sees it. */
 export interface Answer {
   outcome: Outcome;

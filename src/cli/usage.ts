@@ -2,7 +2,7 @@ import type { CommanderError } from "commander";
 import { didYouMean, nearest, slips } from "../core/nearest.js";
 import { KubebedError } from "../core/problem.js";
 import { redact } from "../core/redact.js";
-import { type Invocation, takesCommand } from "./command.js";
+import { type Invocation, ownWords, takesCommand } from "./command.js";
 import { commands } from "./commands.js";
 
 /** What other tools call kubebed's commands. */
@@ -47,7 +47,7 @@ function suggestion(name: string | undefined, complaint: string, hint = ""): str
 
 /** A stand-in command that fails with commander's complaint, so that it is printed like any other problem. */
 export function usageError(error: CommanderError, argv: string[]): Invocation {
-  const own = argv.includes("--") ? argv.slice(0, argv.indexOf("--")) : argv;
+  const own = ownWords(argv);
   const name = own.find((word) => commands.some((command) => command.name === word));
   const [complaint = "", hint] = error.message.replace(/^error: /, "").split("\n");
   const cause =

@@ -22,14 +22,11 @@ export function doctor(options: Options): Promise<DoctorOutcome> {
       const faults = [...killedIn(machines), ...((await standing)?.faults ?? [])];
       const [condemns, restoring] = [await erasing, (await standing)?.restoring];
       const toErase = connections.filter((_, i) => condemns[i]).map(({ spec }) => spec.name);
-      if (toErase.length > 0) {
-        project.warn(condemned(toErase));
-        outcome = { ...outcome, problems: firstDo(finishErase, outcome.problems), next: finishErase };
-      }
+      if (toErase.length > 0) project.warn(condemned(toErase));
       if (restoring) project.warn(unfinished(restoring));
       faults.map(faultProblem).forEach(project.warn);
-      if (faults.length > 0)
-        outcome = { ...outcome, problems: firstDo("kubebed heal", outcome.problems), next: "kubebed heal" };
+      const next = faults.length > 0 ? "kubebed heal" : toErase.length > 0 && finishErase;
+      if (next) outcome = { ...outcome, problems: firstDo(next, outcome.problems), next };
       if (session.problems.length === 0) return outcome;
       const summary = `Examined ${session.connections.length} of ${project.selected.length} hosts.`;
       const problems = [...outcome.problems, ...session.problems];
